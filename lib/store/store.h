@@ -1,0 +1,99 @@
+/* Bytes of a model's files, from the disk cache or the origin. Every call may be made from any thread. */
+#ifndef GK_STORE_STORE_H
+#define GK_STORE_STORE_H
+
+#include "base/error.h"
+
+#include <stddef.h>
+#include <stdint.h>
+
+typedef struct gk_store gk_store;
+typedef struct gk_file gk_file;
+typedef struct gk_read gk_read;
+struct gk_origin;
+struct gk_reference;
+struct gk_located;
+
+typedef struct {
+    bool offline;
+    bool no_disk;        /* write no file at all */
+    uint64_t limit_rate; /* bytes a second; 0 is no limit */
+    int connections;     /* 0 adapts to the link */
+    const char *profile; /* which usage history to read and add to; NULL is the default one */
+    void (*notice)(void *user,
+                   const char *text); /* what a person should know, such as that a cached revision is used */
+    void *user;
+} gk_store_options;
+
+/* Cheap: threads, connections and the cache come when they are first needed. */
+gk_store *gk_store_open(const gk_store_options *options, gk_error *err);
+void gk_store_close(gk_store *store);
+
+/* The files of the one model that `reference` names. When the origin cannot be reached, those of the cached revision.
+ */
+bool gk_store_locate(gk_store *store, const struct gk_reference *reference, struct gk_located *located, gk_error *err);
+
+gk_file *gk_file_open(gk_store *store, const struct gk_origin *origin, gk_error *err);
+void gk_file_close(gk_file *file);
+uint64_t gk_file_size(const gk_file *file);
+bool gk_file_read(gk_file *file, uint64_t offset, uint64_t length, void *into, gk_error *err);
+/* The whole file, mapped until it is closed; NULL unless it is all on this machine as it stands. */
+const uint8_t *gk_file_map(gk_file *file);
+/* How many bytes of a range would have to come over the network. */
+uint64_t gk_file_missing(gk_file *file, uint64_t offset, uint64_t length);
+
+/* Usage history by byte range, for local files too. It is saved when the file is closed. */
+void gk_file_add_uses(gk_file *file, uint64_t offset, uint64_t length, uint32_t uses);
+uint32_t gk_file_uses(gk_file *file, uint64_t offset, uint64_t length);
+
+typedef struct {
+    gk_file *file;
+    uint64_t offset, length;
+    void *into;
+} gk_extent;
+
+/* Within a priority, reads start in the order they were asked for. */
+typedef enum {
+    GK_DEMAND, /* someone is waiting for it */
+    GK_SOON,   /* certain to be demanded */
+    GK_GUESS,  /* started only while the link or the disk would otherwise idle */
+} gk_priority;
+
+enum { GK_DIRECT_ALIGNMENT = 4096 };
+
+typedef struct {
+    const gk_extent *extents; /* copied */
+    size_t count;
+    gk_priority priority;
+    /* Keep the page cache out. Each `into` is then congruent to its offset modulo GK_DIRECT_ALIGNMENT, and the store
+     * may write all of the aligned pages that the extent touches. */
+    bool direct;
+    /* Called once, on any thread, when the read has ended well or badly; never after finish or cancel has returned.
+     * It must not call the store. May be NULL. */
+    void (*ended)(void *user);
+    void *user;
+} gk_read_request;
+
+/* Returns at once. Each read is ended by one call to gk_read_finish or gk_read_cancel. */
+gk_read *gk_read_start(gk_store *store, const gk_read_request *request);
+void gk_read_promote(gk_read *read, gk_priority priority);
+/* Waits for the read, and frees it. */
+bool gk_read_finish(gk_read *read, gk_error *err);
+/* Frees the read. Once this returns, nothing more is written to its memory. Gives the bytes that were fetched for it.
+ */
+uint64_t gk_read_cancel(gk_read *read);
+/* Between these two calls reads are queued but not started, so that neighbours among them can be merged. They nest. */
+void gk_store_hold(gk_store *store);
+void gk_store_resume(gk_store *store);
+
+typedef struct {
+    uint64_t fetched_bytes; /* of files, over the network, repeats included */
+    uint64_t disk_bytes;    /* read from the cache or from local files */
+    uint64_t queued_bytes;  /* asked for and not yet delivered, guesses aside */
+    uint64_t requests;
+    double link_rate; /* bytes a second while it was busy; 0 until it has been measured */
+} gk_store_stats;
+
+gk_store_stats gk_store_measure(gk_store *store);
+
+#endif
