@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 
+#include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -25,6 +26,7 @@ void *gk_alloc(size_t count, size_t size) GK_NEVER_NULL; /* zeroed */
 void *gk_realloc(void *memory, size_t count, size_t size) GK_NEVER_NULL;
 char *gk_strdup(const char *text) GK_NEVER_NULL;
 char *gk_format(const char *format, ...) GK_PRINTF(1, 2) GK_NEVER_NULL;
+char *gk_vformat(const char *format, va_list args) GK_PRINTF(1, 0) GK_NEVER_NULL;
 #define GK_NEW(type, count) ((type *)gk_alloc(count, sizeof(type)))
 
 /* A growing array. Start from {0}; free `items`. */

@@ -8,6 +8,15 @@
 /* Seconds on a clock that never goes back. */
 double gk_now(void);
 
+/* For the body of a spin loop. */
+static inline void gk_cpu_relax(void) {
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}
+
 /* The physical cores that this process may use, within its affinity mask and its cgroup's quota. */
 int gk_usable_cores(void);
 

@@ -21,6 +21,8 @@ void gk_buf_escaped(gk_buf *buf, gk_str text);
 void gk_buf_escaped_lines(gk_buf *buf, gk_str text);
 /* The columns that `text` takes up, not counting colour sequences. */
 size_t gk_display_width(gk_str text);
+/* As much of `text` as fits in `columns`. */
+gk_str gk_display_prefix(gk_str text, size_t columns);
 /* Appends a bar of `columns` columns, `share` (0 to 1) of it filled. */
 void gk_buf_bar(gk_buf *buf, const gk_terminal *terminal, double share, int columns);
 
