@@ -50,6 +50,8 @@ typedef struct {
 
 /* The first value with this key, or NULL. */
 const gk_value *gk_header_get(const gk_header *header, const char *key);
+/* The tensors in the order of their data. The caller frees the array. */
+const gk_tensor **gk_header_by_offset(const gk_header *header);
 void gk_header_free(gk_header *header);
 
 #endif
