@@ -10,7 +10,7 @@
 typedef struct gk_model gk_model;
 
 typedef struct {
-    /* Open what can be opened, and leave missing parts, cut files and the like to gk_model_problems. */
+    /* Open what can be opened, and leave unreadable parts, cut files and the like to gk_model_problems. */
     bool lenient;
     /* Another quantisation of the same model. Where this one's tokenizer arrays prove to take the same room, they are
      * not fetched: their values have a count but no data. It need only stay open during the call. */
@@ -24,10 +24,14 @@ gk_model *gk_model_open_with(gk_store *store, const char *reference, const gk_mo
 /* Takes `located` over and leaves it empty, also on failure. */
 gk_model *gk_model_open_located(gk_store *store, struct gk_located *located, const gk_model_options *options,
                                 gk_error *err);
+/* A lenient open of one file's bytes, of which `start` have been read already. No weight can be read. The part's size
+ * is GK_SIZE_UNKNOWN if the stream is a pipe, unless `to_end` lets it be read through. */
+gk_model *gk_model_open_stream(FILE *stream, gk_str start, bool to_end, gk_error *err);
 void gk_model_close(gk_model *model);
 
 /* A reference that names this model again. */
 const char *gk_model_reference(const gk_model *model);
+const struct gk_located *gk_model_located(const gk_model *model);
 gk_file_format gk_model_format(const gk_model *model);
 gk_store *gk_model_store(const gk_model *model);
 /* The bytes of the headers, and of the side files that have been read so far. */
@@ -47,9 +51,9 @@ const gk_tensor *gk_model_tensorf(const gk_model *model, const char *format, ...
 
 typedef struct {
     const char *name;
-    gk_file *file; /* NULL for a part that is missing, and for a stream */
+    gk_file *file; /* NULL for a stream */
     uint64_t size;
-    gk_header header;
+    gk_header header; /* all zero if a lenient open could not read it */
 } gk_part;
 
 const gk_part *gk_model_parts(const gk_model *model, size_t *count);
@@ -79,5 +83,7 @@ typedef struct {
 } gk_problem;
 
 const gk_problem *gk_model_problems(const gk_model *model, size_t *count);
+/* Fails with the first fatal problem. */
+bool gk_model_sound(const gk_model *model, gk_error *err);
 
 #endif

@@ -1,0 +1,173 @@
+#include "base/each.h"
+#include "model/opened.h"
+
+enum {
+    PARTS_AT_ONCE = 64,
+    /* The first read of a part. Only the first GGUF part has a vocabulary, and a sibling may make that needless. */
+    FIRST_READ = 192 << 10,
+    FIRST_READ_OF_LATER_PART = 64 << 10,
+    FIRST_READ_WITH_SIBLING = 32 << 10,
+};
+
+static const char config_name[] = "config.json";
+
+typedef struct {
+    gk_model *model;
+    const gk_header *sibling;
+    gk_error *errors; /* [part_count] */
+} opening;
+
+static gk_model *new_model(gk_store *store, size_t part_count, size_t side_count) {
+    gk_model *model = GK_NEW(gk_model, 1);
+    model->store = store;
+    model->part_count = part_count;
+    model->parts = GK_ARENA_NEW(&model->arena, gk_part, part_count);
+    model->held = GK_ARENA_NEW(&model->arena, gk_buf, part_count);
+    model->sides = GK_ARENA_NEW(&model->arena, gk_side, side_count);
+    pthread_mutex_init(&model->side_lock, NULL);
+    return model;
+}
+
+static void open_part(void *user, size_t index) {
+    opening *job = user;
+    gk_model *model = job->model;
+    gk_part *part = &model->parts[index];
+    gk_error err = {0};
+    const gk_header *sibling = index == 0 ? job->sibling : NULL;
+    uint64_t first_read = sibling ? FIRST_READ_WITH_SIBLING : index == 0 ? FIRST_READ : FIRST_READ_OF_LATER_PART;
+    part->name = model->located.parts[index].name;
+    part->file = model->located.sliced ? gk_slices_open(model, &err)
+                                       : gk_file_open(model->store, &model->located.parts[index], &err);
+    if (!part->file || !gk_part_read_file(part, &model->held[index], sibling, first_read, &err))
+        job->errors[index] = err;
+}
+
+/* A lenient open passes over a part that is at fault itself, as long as another can be read. */
+static bool read_parts(gk_model *model, const gk_model_options *options, gk_error *err) {
+    opening job = {model, options->sibling ? &options->sibling->parts[0].header : NULL,
+                   GK_NEW(gk_error, model->part_count)};
+    gk_each(model->part_count, PARTS_AT_ONCE, open_part, NULL, &job);
+    bool any_read = false, opened = true;
+    for (size_t i = 0; i < model->part_count; i++)
+        any_read |= job.errors[i].code == GK_OK;
+    for (size_t i = 0; i < model->part_count && opened; i++) {
+        gk_error *failure = &job.errors[i];
+        if (failure->code == GK_OK)
+            continue;
+        const char *name = model->part_count > 1 ? model->parts[i].name : model->located.reference;
+        if (!strstr(failure->what, model->parts[i].name))
+            gk_error_prefix(failure, "%s", name);
+        opened = options->lenient && any_read && failure->code == GK_MALFORMED;
+        if (opened)
+            gk_model_complain(model, "bad-part", true, failure->next, "%s", failure->what);
+        else
+            *err = *failure;
+    }
+    free(job.errors);
+    return opened;
+}
+
+static void index_model(gk_model *model) {
+    for (size_t i = 0; i < model->part_count; i++) {
+        model->tensor_count += model->parts[i].header.tensor_count;
+        model->header_bytes += model->parts[i].header.size;
+    }
+    model->tensors = model->part_count == 1 ? model->parts[0].header.tensors
+                                            : GK_ARENA_NEW(&model->arena, gk_tensor, model->tensor_count);
+    gk_map_reserve(&model->tensor_names, model->tensor_count);
+    for (size_t i = 0, at = 0; i < model->part_count; i++) {
+        const gk_header *header = &model->parts[i].header;
+        for (size_t t = 0; t < header->tensor_count; t++, at++) {
+            header->tensors[t].part = i;
+            model->tensors[at] = header->tensors[t];
+            gk_map_add(&model->tensor_names, header->tensors[t].name, at);
+        }
+    }
+    const gk_header *first = &model->parts[0].header;
+    for (size_t i = 0; i < first->entry_count; i++)
+        gk_map_add(&model->keys, first->entries[i].key, i);
+}
+
+static bool read_description(gk_model *model, const char *name, bool lenient, json_t **json, gk_error *err) {
+    if (gk_model_format(model) != GK_FORMAT_SAFETENSORS || !gk_model_has_side(model, name))
+        return true;
+    *json = gk_side_take_json(model, name, err);
+    if (*json || !lenient || err->code != GK_MALFORMED)
+        return *json != NULL;
+    gk_model_complain(model, "bad-json", true, err->next, "%s", err->what);
+    return true;
+}
+
+static bool finish(gk_model *model, bool lenient, gk_error *err) {
+    json_t *index = NULL;
+    index_model(model);
+    if (!read_description(model, config_name, lenient, &model->config, err) ||
+        !read_description(model, GK_INDEX_SUFFIX, lenient, &index, err))
+        return false;
+    gk_model_check(model, index);
+    json_decref(index);
+    return lenient || gk_model_sound(model, err);
+}
+
+gk_model *gk_model_open_located(gk_store *store, struct gk_located *located, const gk_model_options *options,
+                                gk_error *err) {
+    static const gk_model_options usual;
+    static const char *const descriptions[] = {config_name, GK_INDEX_SUFFIX};
+    options = options ? options : &usual;
+    gk_model *model = new_model(store, located->sliced ? 1 : located->part_count, located->side_count);
+    model->located = *located;
+    *located = (struct gk_located){0};
+    gk_model_prefetch_sides(model, descriptions, GK_COUNT(descriptions));
+    if (read_parts(model, options, err) && finish(model, options->lenient, err))
+        return model;
+    gk_model_close(model);
+    return NULL;
+}
+
+gk_model *gk_model_open_with(gk_store *store, const char *reference, const gk_model_options *options, gk_error *err) {
+    struct gk_reference parsed;
+    struct gk_located located;
+    if (!gk_reference_parse(&parsed, reference, err))
+        return NULL;
+    bool found = gk_store_locate(store, &parsed, &located, err);
+    gk_reference_free(&parsed);
+    return found ? gk_model_open_located(store, &located, options, err) : NULL;
+}
+
+gk_model *gk_model_open(gk_store *store, const char *reference, gk_error *err) {
+    return gk_model_open_with(store, reference, NULL, err);
+}
+
+gk_model *gk_model_open_stream(FILE *stream, gk_str start, bool to_end, gk_error *err) {
+    gk_model *model = new_model(NULL, 1, 0);
+    model->located.reference = "-";
+    model->parts[0].name = "standard input";
+    gk_buf_str(&model->held[0], start);
+    if (gk_part_read_stream(&model->parts[0], &model->held[0], stream, to_end, err) && finish(model, true, err))
+        return model;
+    gk_error_prefix(err, "%s", model->parts[0].name);
+    gk_model_close(model);
+    return NULL;
+}
+
+void gk_model_close(gk_model *model) {
+    if (!model)
+        return;
+    gk_sides_close(model);
+    for (size_t i = 0; i < model->part_count; i++) {
+        gk_header_free(&model->parts[i].header);
+        gk_buf_free(&model->held[i]);
+        if (model->parts[i].file)
+            gk_file_close(model->parts[i].file);
+    }
+    for (size_t i = 0; model->slices && i < model->located.part_count && model->slices[i]; i++)
+        gk_file_close(model->slices[i]);
+    json_decref(model->config);
+    gk_map_free(&model->tensor_names);
+    gk_map_free(&model->keys);
+    free(model->problems.items);
+    gk_located_free(&model->located);
+    pthread_mutex_destroy(&model->side_lock);
+    gk_arena_free(&model->arena);
+    free(model);
+}

@@ -1,0 +1,55 @@
+/* The inside of a gk_model, for the files that open and check one. */
+#ifndef GK_MODEL_OPENED_H
+#define GK_MODEL_OPENED_H
+
+#include "base/map.h"
+#include "model/model.h"
+#include "source/locate.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+typedef struct {
+    gk_file *file;
+    gk_read *read; /* in progress */
+    char *bytes;
+    uint64_t size;
+    gk_error err;
+} gk_side;
+
+struct gk_model {
+    gk_store *store;
+    struct gk_located located;
+    gk_part *parts;
+    gk_buf *held; /* [part_count]: the bytes that a header borrows, unless its file is mapped */
+    size_t part_count;
+    gk_file **slices; /* [located.part_count], if the one part is made of slices */
+    gk_tensor *tensors;
+    size_t tensor_count;
+    gk_map tensor_names, keys;
+    json_t *config;
+    gk_side *sides; /* [located.side_count] */
+    pthread_mutex_t side_lock;
+    _Atomic uint64_t header_bytes;
+    GK_LIST(gk_problem) problems;
+    gk_arena arena;
+};
+
+/* These fill in `part`'s header and size. The header borrows from `held`, or from the file's mapping. */
+bool gk_part_read_file(gk_part *part, gk_buf *held, const gk_header *sibling, uint64_t first_read, gk_error *err);
+/* `held` starts with what has been taken from the stream already. */
+bool gk_part_read_stream(gk_part *part, gk_buf *held, FILE *stream, bool to_end, gk_error *err);
+
+/* Opens the model's slices, and gives them as one file. */
+gk_file *gk_slices_open(gk_model *model, gk_error *err);
+
+void gk_sides_close(gk_model *model);
+/* A side file, parsed; NULL on failure. Its bytes are not kept. */
+json_t *gk_side_take_json(gk_model *model, const char *name, gk_error *err);
+
+/* Fills in the problems. `index` is a checkpoint's, or NULL. */
+void gk_model_check(gk_model *model, const json_t *index);
+void gk_model_complain(gk_model *model, const char *kind, bool fatal, const char *next, const char *format, ...)
+    GK_PRINTF(5, 6);
+
+#endif
