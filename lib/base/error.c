@@ -49,6 +49,12 @@ void gk_error_prefix(gk_error *err, const char *format, ...) {
     gk_error_set(err, err->code, err->next, "%s: %s", context, err->what);
 }
 
+void gk_print_notice(void *program, const char *text) {
+    gk_error notice = {0};
+    snprintf(notice.what, sizeof notice.what, "%s", text);
+    gk_report(program, &notice);
+}
+
 int gk_report(const char *program, const gk_error *err) {
     gk_buf message = {0};
     gk_buf_printf(&message, "%s: ", program);

@@ -44,5 +44,7 @@ static inline bool gk_false(void) {
 
 /* Prints "PROGRAM: cause" and "  try: next step" on standard error, and returns the exit status for it. */
 int gk_report(const char *program, const gk_error *err);
+/* A notice callback that prints "PROGRAM: text" there. Its user argument is the program's name. */
+void gk_print_notice(void *program, const char *text);
 
 #endif

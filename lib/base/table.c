@@ -14,6 +14,16 @@ void gk_buf_styled(gk_buf *buf, const gk_terminal *terminal, const char *style, 
         gk_buf_text(buf, "\033[0m");
 }
 
+void gk_buf_coloured_bar(gk_buf *buf, const gk_terminal *terminal, const char *style, double share, int columns) {
+    int filled = share > 0 ? GK_MAX((int)(GK_MIN(share, 1) * columns + 0.5), 1) : 0;
+    for (int full = 1; full >= 0; full--) {
+        gk_buf stretch = {0};
+        gk_buf_bar(&stretch, terminal, full, full ? filled : columns - filled);
+        gk_buf_styled(buf, terminal, full ? style : GK_STYLE_DIM, gk_buf_view(&stretch));
+        gk_buf_free(&stretch);
+    }
+}
+
 gk_table gk_table_start(FILE *stream, const gk_column *columns, size_t count) {
     gk_table table = {.stream = stream, .terminal = gk_terminal_of(stream), .columns = columns, .column_count = count};
     for (size_t i = 0; table.terminal.is_terminal && i < count; i++) {
@@ -74,7 +84,7 @@ void gk_table_size(gk_table *table, uint64_t bytes) {
 
 void gk_table_bar(gk_table *table, double share, int columns) {
     size_t start = table->text.size;
-    gk_buf_bar(&table->text, &table->terminal, share, columns);
+    gk_buf_coloured_bar(&table->text, &table->terminal, GK_STYLE_CYAN, share, columns);
     end_cell(table, start);
 }
 

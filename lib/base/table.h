@@ -41,5 +41,7 @@ void gk_table_end(gk_table *table);
 
 /* Appends `text`, escaped, in a style if the terminal takes colour. `style` may be NULL. */
 void gk_buf_styled(gk_buf *buf, const gk_terminal *terminal, const char *style, gk_str text);
+/* gk_buf_bar, with the filled part in a style and the rest dim. Any share above 0 shows. */
+void gk_buf_coloured_bar(gk_buf *buf, const gk_terminal *terminal, const char *style, double share, int columns);
 
 #endif

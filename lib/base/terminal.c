@@ -29,8 +29,7 @@ gk_terminal gk_terminal_of(FILE *stream) {
     return terminal;
 }
 
-/* Controls, and the marks that reorder or break a line. */
-static bool is_harmful(int32_t code) {
+bool gk_is_harmful(int32_t code) {
     return code < 0x20 || (code >= 0x7f && code < 0xa0) || (code >= 0x2028 && code <= 0x202e) ||
            (code >= 0x2066 && code <= 0x2069);
 }
@@ -41,7 +40,7 @@ static void add_escaped(gk_buf *buf, gk_str text, bool keep_lines) {
         utf8proc_int32_t code;
         utf8proc_ssize_t size = utf8proc_iterate((const uint8_t *)text.data + at, text.size - at, &code);
         bool spacing = code == '\n' || code == '\t';
-        if (size > 0 && (!is_harmful(code) || (keep_lines && spacing))) {
+        if (size > 0 && (!gk_is_harmful(code) || (keep_lines && spacing))) {
             gk_buf_add(buf, text.data + at, size);
             at += size;
             continue;

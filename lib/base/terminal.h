@@ -15,6 +15,8 @@ typedef struct {
 
 gk_terminal gk_terminal_of(FILE *stream);
 
+/* Controls, and the marks that reorder or break a line. */
+bool gk_is_harmful(int32_t code);
 /* Appends outside text as one harmless line: controls, tabs, newlines and invalid bytes become \t, \n or \xNN. */
 void gk_buf_escaped(gk_buf *buf, gk_str text);
 /* The same, but newlines and tabs stay. */
