@@ -10,7 +10,8 @@ static const char fetch_again[] = "download the file again; `gguf-inspect --chec
 static const char same_upload[] = "keep all the files of one upload together, under their own names";
 static const char convert_again[] = "convert the model again, or look for another copy";
 
-void gk_model_complain(gk_model *model, const char *kind, bool fatal, const char *next, const char *format, ...) {
+void gk_model_complain(gk_model *model, const char *kind, gk_severity severity, const char *next, const char *format,
+                       ...) {
     size_t earlier = 0;
     for (size_t i = 0; i < model->problems.count; i++)
         earlier += model->problems.items[i].kind == kind;
@@ -22,7 +23,7 @@ void gk_model_complain(gk_model *model, const char *kind, bool fatal, const char
     if (earlier < MOST_OF_A_KIND)
         vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    GK_PUSH(&model->problems, (gk_problem){kind, gk_arena_text(&model->arena, text, strlen(text)), next, fatal});
+    GK_PUSH(&model->problems, (gk_problem){kind, gk_arena_text(&model->arena, text, strlen(text)), next, severity});
 }
 
 static void check_keys(gk_model *model, const gk_part *part) {
@@ -30,15 +31,15 @@ static void check_keys(gk_model *model, const gk_part *part) {
     for (size_t i = 0; i < part->header.entry_count; i++) {
         gk_str key = part->header.entries[i].key;
         if (!gk_map_add(&seen, key, 0))
-            gk_model_complain(model, "duplicate-key", true, convert_again, "%s has a duplicate key, %.200s", part->name,
-                              key.data);
+            gk_model_complain(model, "duplicate-key", GK_FATAL, convert_again, "%s has a duplicate key, %.200s",
+                              part->name, key.data);
         if (key.size == 0 && part->header.format == GK_FORMAT_GGUF)
-            gk_model_complain(model, "unloadable", false, convert_again, "%s has an empty key, which llama.cpp refuses",
-                              part->name);
+            gk_model_complain(model, "unloadable", GK_NOTE, convert_again,
+                              "%s has an empty key, which llama.cpp refuses", part->name);
     }
     gk_map_free(&seen);
     if (part->header.alignment & (part->header.alignment - 1))
-        gk_model_complain(model, "unloadable", false, convert_again,
+        gk_model_complain(model, "unloadable", GK_NOTE, convert_again,
                           "%s has an alignment of %u; llama.cpp takes only a power of two", part->name,
                           part->header.alignment);
 }
@@ -46,20 +47,20 @@ static void check_keys(gk_model *model, const gk_part *part) {
 static void check_tensor(gk_model *model, const gk_header *header, const gk_tensor *tensor) {
     const char *name = tensor->name.data;
     if ((tensor->offset - header->data_start) % header->alignment != 0)
-        gk_model_complain(model, "misaligned", true, fetch_again,
+        gk_model_complain(model, "misaligned", GK_FATAL, fetch_again,
                           "tensor %.200s is misaligned: its offset, %" PRIu64 ", is not a multiple of %u", name,
                           tensor->offset, header->alignment);
     if (!gk_type_find(tensor->type))
-        gk_model_complain(model, "unknown-type", false, "look for a newer ggufkit",
+        gk_model_complain(model, "unknown-type", GK_NOTE, "look for a newer ggufkit",
                           "tensor %.200s is of type %s, so its size cannot be checked", name, tensor->type_name);
     else if (!tensor->sized)
-        gk_model_complain(model, "bad-shape", true, convert_again,
+        gk_model_complain(model, "bad-shape", GK_FATAL, convert_again,
                           header->format == GK_FORMAT_GGUF
                               ? "the rows of tensor %.200s are not whole blocks of %s"
                               : "the bytes of tensor %.200s do not match its shape and its type, %s",
                           name, tensor->type_name);
     if (header->format == GK_FORMAT_GGUF && (tensor->name.size > GGML_NAME_BYTES || tensor->dims > GGML_DIMS))
-        gk_model_complain(model, "unloadable", false, convert_again,
+        gk_model_complain(model, "unloadable", GK_NOTE, convert_again,
                           "tensor %.200s has over %d bytes of name or %d dimensions, which llama.cpp refuses", name,
                           GGML_NAME_BYTES, GGML_DIMS);
 }
@@ -67,12 +68,12 @@ static void check_tensor(gk_model *model, const gk_header *header, const gk_tens
 static void check_size(gk_model *model, const gk_part *part, uint64_t end) {
     uint64_t padded = gk_round_up(end, part->header.alignment);
     if (part->size < end)
-        gk_model_complain(model, "truncated", true, fetch_again,
+        gk_model_complain(model, "truncated", GK_FATAL, fetch_again,
                           "%s is truncated: it has %" PRIu64 " bytes, and its tensors need %" PRIu64 " (%s more)",
                           part->name, part->size, end, gk_size_label(end - part->size).text);
     else if (part->size != GK_SIZE_UNKNOWN && part->size > padded)
-        gk_model_complain(model, "trailing-data", false, fetch_again, "%s has %" PRIu64 " bytes after its last tensor",
-                          part->name, part->size - padded);
+        gk_model_complain(model, "trailing-data", GK_NOTE, fetch_again,
+                          "%s has %" PRIu64 " bytes after its last tensor", part->name, part->size - padded);
 }
 
 static void check_layout(gk_model *model, const gk_part *part) {
@@ -86,11 +87,12 @@ static void check_layout(gk_model *model, const gk_part *part) {
         if (tensor->values == 0 && tensor->bytes == 0)
             continue;
         if (furthest && tensor->offset < end)
-            gk_model_complain(model, "overlap", true, fetch_again, "tensor %.200s overlaps %.200s in %s",
+            gk_model_complain(model, "overlap", GK_FATAL, fetch_again, "tensor %.200s overlaps %.200s in %s",
                               tensor->name.data, furthest->name.data, part->name);
         else if (tensor->offset > padded && (!furthest || furthest->sized))
-            gk_model_complain(model, "gap", false, convert_again, "%" PRIu64 " unused bytes come before tensor %.200s",
-                              tensor->offset - padded, tensor->name.data);
+            gk_model_complain(model, "gap", GK_FAULT, convert_again,
+                              "%" PRIu64 " unused bytes come before tensor %.200s", tensor->offset - padded,
+                              tensor->name.data);
         if (tensor->offset + tensor->bytes > end) {
             end = tensor->offset + tensor->bytes;
             furthest = tensor;
@@ -104,7 +106,7 @@ static void check_layout(gk_model *model, const gk_part *part) {
 static void check_names(gk_model *model) {
     for (uint32_t i = 0, first; i < model->tensor_count; i++)
         if (gk_map_get(&model->tensor_names, model->tensors[i].name, &first) && first != i)
-            gk_model_complain(model, "duplicate-tensor", true, same_upload, "%s has a duplicate tensor, %.200s",
+            gk_model_complain(model, "duplicate-tensor", GK_FATAL, same_upload, "%s has a duplicate tensor, %.200s",
                               model->parts[model->tensors[i].part].name, model->tensors[i].name.data);
 }
 
@@ -118,7 +120,7 @@ static void check_split(gk_model *model, bool all_read) {
     uint64_t parts = stated(first, "split.count", 0), tensors = stated(first, "split.tensors.count", UINT64_MAX);
     if (model->part_count == 1) {
         if (parts > 1)
-            gk_model_complain(model, "missing-part", true, same_upload,
+            gk_model_complain(model, "missing-part", GK_FATAL, same_upload,
                               "%s is part %" PRIu64 " of %" PRIu64 ", and the other parts are missing", first->name,
                               stated(first, "split.no", 0) + 1, parts);
         return;
@@ -129,16 +131,16 @@ static void check_split(gk_model *model, bool all_read) {
         if (part->header.size == 0)
             continue;
         if (number != i || count != model->part_count)
-            gk_model_complain(model, "mismatched-part", true, same_upload,
+            gk_model_complain(model, "mismatched-part", GK_FATAL, same_upload,
                               "%s does not match its name: it says that it is part %" PRIu64 " of %" PRIu64, part->name,
                               number + 1, count);
         else if (first->header.size > 0 && (stated(part, "split.tensors.count", tensors) != tensors ||
                                             part->header.big_endian != first->header.big_endian))
-            gk_model_complain(model, "mismatched-part", true, same_upload,
+            gk_model_complain(model, "mismatched-part", GK_FATAL, same_upload,
                               "%s does not match the first part: it is from another model", part->name);
     }
     if (all_read && tensors != UINT64_MAX && tensors != model->tensor_count)
-        gk_model_complain(model, "mismatched-part", true, same_upload,
+        gk_model_complain(model, "mismatched-part", GK_FATAL, same_upload,
                           "the parts do not match: they hold %zu tensors, and the first says %" PRIu64,
                           model->tensor_count, tensors);
 }
@@ -154,23 +156,23 @@ static void check_index(gk_model *model, const json_t *index, bool all_read) {
     json_t *map = json_object_get(index, "weight_map"), *value;
     const char *name;
     if (!json_is_object(map)) {
-        gk_model_complain(model, "bad-json", true, fetch_again, "the index has no weight_map");
+        gk_model_complain(model, "bad-json", GK_FATAL, fetch_again, "the index has no weight_map");
         return;
     }
     json_object_foreach(map, name, value) {
         const gk_tensor *tensor = gk_model_tensor(model, name);
         const char *shard = json_is_string(value) ? json_string_value(value) : "";
         if (!tensor && all_read)
-            gk_model_complain(model, "missing-tensor", true, same_upload,
+            gk_model_complain(model, "missing-tensor", GK_FATAL, same_upload,
                               "the index names tensor %.200s, which is missing from %.200s", name, shard);
         else if (tensor && !is_shard(&model->parts[tensor->part], shard))
-            gk_model_complain(model, "misplaced-tensor", false, same_upload,
+            gk_model_complain(model, "misplaced-tensor", GK_FAULT, same_upload,
                               "the index puts tensor %.200s in %.200s, but it is in %s", name, shard,
                               model->parts[tensor->part].name);
     }
     for (const gk_tensor *tensor = model->tensors; tensor < model->tensors + model->tensor_count; tensor++)
         if (!json_object_get(map, tensor->name.data))
-            gk_model_complain(model, "unlisted-tensor", false, same_upload,
+            gk_model_complain(model, "unlisted-tensor", GK_FAULT, same_upload,
                               "%s holds tensor %.200s, which the index does not name", model->parts[tensor->part].name,
                               tensor->name.data);
 }
@@ -183,7 +185,7 @@ void gk_model_check(gk_model *model, const json_t *index) {
             continue;
         }
         if (part->header.format != gk_model_format(model))
-            gk_model_complain(model, "mismatched-part", true, same_upload,
+            gk_model_complain(model, "mismatched-part", GK_FATAL, same_upload,
                               "%s does not match the other parts: it has another format", part->name);
         check_layout(model, part);
         check_keys(model, part);

@@ -86,7 +86,7 @@ const gk_problem *gk_model_problems(const gk_model *model, size_t *count) {
 bool gk_model_sound(const gk_model *model, gk_error *err) {
     for (size_t i = 0; i < model->problems.count; i++) {
         const gk_problem *problem = &model->problems.items[i];
-        if (problem->fatal)
+        if (problem->severity == GK_FATAL)
             return gk_fail(err, GK_MALFORMED, problem->next, "%s: %s", gk_model_reference(model), problem->text);
     }
     return true;

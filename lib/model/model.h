@@ -74,12 +74,18 @@ void gk_model_prefetch_sides(gk_model *model, const char *const *names, size_t c
 /* The whole file, with a NUL after it; it is read once. GK_NOT_FOUND if the model has no such file. */
 bool gk_model_side(gk_model *model, const char *name, gk_str *bytes, gk_error *err);
 
+typedef enum {
+    GK_NOTE,  /* within the format, but worth knowing */
+    GK_FAULT, /* against the format, though every weight is there */
+    GK_FATAL, /* the weights cannot be trusted */
+} gk_severity;
+
 /* What is wrong with the model, from headers and sizes alone. */
 typedef struct {
     const char *kind; /* one word for scripts: "truncated", "overlap", "missing-part"... */
     const char *text; /* may quote the file's own strings, unescaped */
     const char *next; /* what to try */
-    bool fatal;       /* the weights cannot be trusted; otherwise, only other programs may refuse the file */
+    gk_severity severity;
 } gk_problem;
 
 const gk_problem *gk_model_problems(const gk_model *model, size_t *count);

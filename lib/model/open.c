@@ -59,7 +59,7 @@ static bool read_parts(gk_model *model, const gk_model_options *options, gk_erro
             gk_error_prefix(failure, "%s", name);
         opened = options->lenient && any_read && failure->code == GK_MALFORMED;
         if (opened)
-            gk_model_complain(model, "bad-part", true, failure->next, "%s", failure->what);
+            gk_model_complain(model, "bad-part", GK_FATAL, failure->next, "%s", failure->what);
         else
             *err = *failure;
     }
@@ -94,7 +94,7 @@ static bool read_description(gk_model *model, const char *name, bool lenient, js
     *json = gk_side_take_json(model, name, err);
     if (*json || !lenient || err->code != GK_MALFORMED)
         return *json != NULL;
-    gk_model_complain(model, "bad-json", true, err->next, "%s", err->what);
+    gk_model_complain(model, "bad-json", GK_FATAL, err->next, "%s", err->what);
     return true;
 }
 

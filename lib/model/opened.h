@@ -49,7 +49,7 @@ json_t *gk_side_take_json(gk_model *model, const char *name, gk_error *err);
 
 /* Fills in the problems. `index` is a checkpoint's, or NULL. */
 void gk_model_check(gk_model *model, const json_t *index);
-void gk_model_complain(gk_model *model, const char *kind, bool fatal, const char *next, const char *format, ...)
-    GK_PRINTF(5, 6);
+void gk_model_complain(gk_model *model, const char *kind, gk_severity severity, const char *next, const char *format,
+                       ...) GK_PRINTF(5, 6);
 
 #endif

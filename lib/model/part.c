@@ -43,29 +43,23 @@ bool gk_part_read_file(gk_part *part, gk_buf *held, const gk_header *sibling, ui
     return read;
 }
 
-/* The size of what is left of a stream, if the system knows it or `to_end` lets it be read through. */
-static uint64_t rest_of(FILE *stream, bool to_end) {
+/* The size of a stream of which `taken` bytes have been read, if the system knows it or `to_end` lets it be counted. */
+static uint64_t stream_size(FILE *stream, uint64_t taken, bool to_end) {
     struct stat status;
     off_t at = ftello(stream);
     if (at >= 0 && fstat(fileno(stream), &status) == 0 && S_ISREG(status.st_mode) && status.st_size >= at)
-        return status.st_size - at;
+        return taken + (status.st_size - at);
     if (!to_end)
         return GK_SIZE_UNKNOWN;
-    uint64_t total = 0;
     char *spare = gk_alloc(1, GK_MIB);
     for (size_t got; (got = fread(spare, 1, GK_MIB, stream)) > 0;)
-        total += got;
+        taken += got;
     free(spare);
-    return total;
-}
-
-static uint64_t stream_size(const gk_buf *held, FILE *stream, bool to_end) {
-    uint64_t rest = feof(stream) ? 0 : rest_of(stream, to_end);
-    return rest == GK_SIZE_UNKNOWN ? rest : held->size + rest;
+    return taken;
 }
 
 bool gk_part_read_stream(gk_part *part, gk_buf *held, FILE *stream, bool to_end, gk_error *err) {
-    gk_scan scan = {.file_size = stream_size(held, stream, false)};
+    gk_scan scan = {.file_size = stream_size(stream, held->size, false)};
     gk_scan_status status;
     /* A stream has no round trips to save, so it is read only as far as is certain to be needed. */
     while ((status = gk_scan_step(&scan, (const uint8_t *)held->data, held->size, err)) == GK_SCAN_MORE) {
@@ -76,7 +70,7 @@ bool gk_part_read_stream(gk_part *part, gk_buf *held, FILE *stream, bool to_end,
             scan.file_size = held->size;
     }
     part->header = scan.header;
-    part->size = status == GK_SCAN_DONE ? stream_size(held, stream, to_end) : 0;
+    part->size = status == GK_SCAN_DONE ? stream_size(stream, held->size, to_end) : 0;
     return ferror(stream) ? gk_fail_errno(err, "cannot be read") : status == GK_SCAN_DONE;
 }
 
