@@ -34,6 +34,7 @@
 typedef float vf __attribute__((vector_size(4 * VF_LANES)));
 /* What a comparison of two vf gives (-1 or 0 in each lane), and the bits of a vf by a cast. */
 typedef int32_t vf_bits __attribute__((vector_size(4 * VF_LANES)));
+typedef uint32_t vf_unsigned __attribute__((vector_size(4 * VF_LANES)));
 
 GK_INLINE vf vf_load(const void *from) {
     vf x;
@@ -95,6 +96,26 @@ GK_INLINE void vf_store_part(float *to, vf x, size_t count) {
     float lanes[VF_LANES];
     vf_store(lanes, x);
     memcpy(to, lanes, count * sizeof(float));
+}
+
+/* Runs the statements for each vector of a row, with `at` its start and `count` its lanes. They are compiled twice, so
+ * that whole vectors pay nothing for the last, short one. */
+#define VF_EACH(size, ...)                                                                                             \
+    do {                                                                                                               \
+        size_t at = 0;                                                                                                 \
+        for (const size_t count = VF_LANES; at + count <= (size); at += count) {                                       \
+            __VA_ARGS__;                                                                                               \
+        }                                                                                                              \
+        const size_t count = (size) % VF_LANES;                                                                        \
+        if (count) {                                                                                                   \
+            __VA_ARGS__;                                                                                               \
+        }                                                                                                              \
+    } while (0)
+
+/* 0, 1, 2 and so on. */
+GK_INLINE vf vf_lane_numbers(void) {
+    static const float numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return vf_load(numbers);
 }
 
 #endif

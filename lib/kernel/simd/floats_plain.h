@@ -3,7 +3,6 @@
 #define GK_KERNEL_SIMD_FLOATS_PLAIN_H
 
 typedef uint16_t vf_halves __attribute__((vector_size(2 * VF_LANES)));
-typedef uint32_t vf_unsigned __attribute__((vector_size(4 * VF_LANES)));
 
 GK_INLINE vf vf_set(float x) {
     return (vf){x, x, x, x};

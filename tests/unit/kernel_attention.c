@@ -1,0 +1,269 @@
+/* Attention against a plain version in double precision, at each instruction set that the CPU has. */
+#include "../support/check.h"
+#include "base/alloc.h"
+#include "base/random.h"
+#include "kernel/attention.h"
+#include "kernel/isa.h"
+
+#include <fenv.h>
+#include <math.h>
+#include <string.h>
+
+typedef enum {
+    RANDOM,
+    ALL_EQUAL,   /* every integer sum is as large as it can be */
+    SHARP,       /* scores thousands apart */
+    OVERFLOWING, /* scores beyond a float */
+    ZEROS,
+    UNEVEN_VALUES, /* values of very different sizes */
+    LOUD_TAIL,     /* a latent key whose rotary part dwarfs its value */
+    KINDS
+} input_kind;
+
+typedef struct {
+    gk_kv_shape shape;
+    size_t first, tokens, heads, window;
+    bool sinks;
+    input_kind kind;
+} trial;
+
+typedef struct {
+    float *keys, *values, *queries, *sinks;
+    size_t positions;
+    float scale;
+} inputs;
+
+static uint64_t seed = 1;
+
+static float *floats(size_t count, input_kind kind, float size) {
+    float *x = GK_NEW(float, count);
+    for (size_t i = 0; i < count; i++) {
+        double bell = -1.5;
+        for (int term = 0; term < 3; term++)
+            bell += gk_random_unit(&seed);
+        x[i] = kind == ZEROS ? 0 : kind == ALL_EQUAL ? -size : 2 * bell * size;
+    }
+    return x;
+}
+
+static inputs make_inputs(const trial *t) {
+    size_t key_size = t->shape.key_size, value_size = t->shape.value_size, rows = t->tokens * t->heads;
+    float size = t->kind == SHARP ? 100 : t->kind == OVERFLOWING ? 1e25F : 1;
+    inputs in = {.positions = t->first + t->tokens, .scale = 1 / sqrtf(key_size)};
+    in.keys = floats(in.positions * key_size, t->kind, size);
+    in.values = floats(in.positions * value_size, t->kind, 1);
+    in.queries = floats(rows * key_size, t->kind, size);
+    in.sinks = floats(t->heads, RANDOM, 3);
+    for (size_t i = 0; t->kind == UNEVEN_VALUES && i < in.positions * value_size; i++)
+        in.values[i] *= powf(10, (float)(i / value_size % 7) - 3);
+    for (size_t d = value_size; t->kind == LOUD_TAIL && d < key_size; d++) {
+        for (size_t p = 0; p < in.positions; p++)
+            in.keys[p * key_size + d] *= 1000;
+        for (size_t row = 0; row < rows; row++)
+            in.queries[row * key_size + d] /= 1000;
+    }
+    for (size_t p = 0; t->shape.value_in_key && p < in.positions; p++)
+        memcpy(in.values + p * value_size, in.keys + p * key_size, value_size * sizeof(float));
+    return in;
+}
+
+static size_t first_seen(const trial *t, size_t position) {
+    return t->window && position >= t->window ? position + 1 - t->window : 0;
+}
+
+static void attend_exactly(const trial *t, const inputs *in, size_t row, double *out) {
+    size_t key_size = t->shape.key_size, value_size = t->shape.value_size, position = t->first + row / t->heads;
+    double *scores = GK_NEW(double, position + 1), sink = t->sinks ? in->sinks[row % t->heads] : -INFINITY, top = sink;
+    for (size_t p = first_seen(t, position); p <= position; p++) {
+        for (size_t d = 0; d < key_size; d++)
+            scores[p] += (double)in->queries[row * key_size + d] * in->keys[p * key_size + d] * in->scale;
+        top = fmax(top, scores[p]);
+    }
+    double total = exp(sink - top);
+    for (size_t p = first_seen(t, position); p <= position; p++)
+        total += scores[p] = exp(scores[p] - top);
+    for (size_t p = first_seen(t, position); p <= position; p++)
+        for (size_t d = 0; d < value_size; d++)
+            out[d] += scores[p] / total * in->values[p * value_size + d];
+    free(scores);
+}
+
+/* `stale` is stored in every slot first, and stays in those that no token sees. */
+static float *attend(const trial *t, const inputs *in, float stale) {
+    enum { OFFSET = 128 };
+    size_t key_size = t->shape.key_size, value_size = t->shape.value_size, seen = first_seen(t, t->first);
+    size_t count = gk_div_up(in->positions, GK_PAGE_POSITIONS), bytes = OFFSET + gk_kv_page_bytes(&t->shape);
+    void **pages = GK_NEW(void *, count), *scratch = aligned_alloc(64, gk_attention_scratch(&t->shape));
+    float *junk = floats(key_size + value_size, RANDOM, stale);
+    for (size_t i = seen / GK_PAGE_POSITIONS; i < count; i++) {
+        char *page = pages[i] = memset(aligned_alloc(64, bytes), 0, bytes);
+        for (size_t slot = 0, p = i * GK_PAGE_POSITIONS; slot < GK_PAGE_POSITIONS; slot++, p++) {
+            if (stale != 0)
+                gk_kv_store(&t->shape, page + OFFSET, slot, junk, junk + key_size);
+            if (p >= seen && p < in->positions)
+                gk_kv_store(&t->shape, page + OFFSET, slot, in->keys + p * key_size, in->values + p * value_size);
+        }
+    }
+    gk_attention_job job = {.shape = t->shape,
+                            .pages = pages,
+                            .page_offset = OFFSET,
+                            .first_position = t->first,
+                            .tokens = t->tokens,
+                            .heads = t->heads,
+                            .window = t->window,
+                            .scale = in->scale,
+                            .sinks = t->sinks ? in->sinks : NULL,
+                            .queries = in->queries,
+                            .query_stride = t->heads * key_size,
+                            .query_head_stride = key_size,
+                            .results = GK_NEW(float, t->tokens * t->heads * value_size),
+                            .result_stride = t->heads * value_size};
+    gk_attend(&job, memset(scratch, stale != 0 ? 0xff : 0, gk_attention_scratch(&t->shape)));
+    for (size_t i = 0; i < count; i++)
+        free(pages[i]);
+    free(pages), free(scratch), free(junk);
+    return job.results;
+}
+
+/* The length of the error over the length of the exact result. */
+static double error_of(const trial *t, const inputs *in, const float *results) {
+    double wrong = 0, right = 1e-12;
+    for (size_t row = 0; row < t->tokens * t->heads; row++) {
+        double *exact = GK_NEW(double, t->shape.value_size);
+        attend_exactly(t, in, row, exact);
+        for (size_t d = 0; d < t->shape.value_size; d++) {
+            wrong += pow(results[row * t->shape.value_size + d] - exact[d], 2);
+            right += pow(exact[d], 2);
+        }
+        free(exact);
+    }
+    return sqrt(wrong / right);
+}
+
+static void free_inputs(inputs *in) {
+    free(in->keys), free(in->values), free(in->queries), free(in->sinks);
+}
+
+static double allowed_error(const trial *t) {
+    bool narrow = t->shape.type == GK_Q8_0;
+    if (t->kind == OVERFLOWING) /* only finite */
+        return INFINITY;
+    if (t->kind == SHARP) /* rounding may settle a near tie the other way */
+        return narrow ? 0.6 : 0.05;
+    return narrow ? 0.015 : 5e-4;
+}
+
+static void check_trial(const trial *t) {
+    inputs in = make_inputs(t);
+    feclearexcept(FE_UNDERFLOW);
+    float *results = attend(t, &in, 0);
+    CHECK(!fetestexcept(FE_UNDERFLOW), "subnormals with input %d", t->kind);
+    double error = error_of(t, &in, results);
+    CHECK(error < allowed_error(t),
+          "%s: type %u, sizes %zu/%zu, latent %d, %zu+%zu tokens, %zu heads, window %zu, input %d: %g",
+          gk_isa_name(gk_isa_current()), t->shape.type, t->shape.key_size, t->shape.value_size, t->shape.value_in_key,
+          t->first, t->tokens, t->heads, t->window, t->kind, error);
+    float *again = attend(t, &in, gk_random(&seed) % 2 ? 1e30F : NAN);
+    CHECK(memcmp(results, again, t->tokens * t->heads * t->shape.value_size * sizeof(float)) == 0,
+          "unseen slots count");
+    free(results), free(again);
+    free_inputs(&in);
+}
+
+static void test_shapes(gk_type type) {
+    const gk_kv_shape shapes[] = {{type, 64, 64, false},  {type, 128, 128, false}, {type, 8, 8, false},
+                                  {type, 24, 16, false},  {type, 80, 80, false},   {type, 33, 7, false},
+                                  {type, 576, 512, true}, {type, 41, 27, true},    {type, 32, 32, true}};
+    for (size_t i = 0; i < GK_COUNT(shapes); i++)
+        for (input_kind kind = 0; kind < KINDS; kind++) {
+            if (kind == LOUD_TAIL && !shapes[i].value_in_key)
+                continue;
+            trial t = {shapes[i], .kind = kind};
+            t.first = gk_random(&seed) % 150;
+            t.tokens = 2 + gk_random(&seed) % 4;
+            t.heads = 3 + gk_random(&seed) % 5;
+            t.sinks = gk_random(&seed) % 2;
+            check_trial(&t);
+        }
+}
+
+/* Pages, groups and blocks of rows, and windows, each ending on and beside the others' edges. */
+static void test_edges(gk_type type) {
+    static const size_t firsts[] = {0, 63, 64, 200}, tokens[] = {1, 2, 70}, windows[] = {0, 1, 5, 64, 65, 130};
+    for (size_t f = 0; f < GK_COUNT(firsts); f++)
+        for (size_t n = 0; n < GK_COUNT(tokens); n++)
+            for (size_t w = 0; w < GK_COUNT(windows); w++)
+                check_trial(
+                    &(trial){{type, 16, 16, false}, firsts[f], tokens[n], 1 + (f + w) % 3, windows[w], w % 2, RANDOM});
+    check_trial(&(trial){{type, 24, 16, true}, 2048, 1, 130, 0, false, RANDOM});
+}
+
+/* What llama.cpp's caches would hold. */
+static void round_to_type(gk_type type, float *x, size_t count) {
+    for (size_t start = 0; start < count; start += 32) {
+        float top = 0;
+        for (size_t i = start; i < start + 32; i++)
+            top = fmaxf(top, fabsf(x[i]));
+        for (size_t i = start; i < start + 32; i++) {
+            float unit = type == GK_Q8_0 ? top / 127 : ldexpf(1, ilogbf(x[i]) - 10);
+            x[i] = rintf(x[i] / unit) * unit;
+        }
+    }
+}
+
+/* Exact arithmetic on keys, values and queries of the named type is the most that the type could give. */
+static void test_as_exact_as_the_type(gk_kv_shape shape) {
+    trial t = {shape, 200, 4, 4, 0, false, RANDOM};
+    inputs in = make_inputs(&t);
+    for (size_t p = 0; !shape.value_in_key && p < in.positions; p++)
+        in.keys[p * shape.key_size + 3] += 10; /* real keys have a few large dimensions */
+    float *results = attend(&t, &in, 0);
+    double ours = error_of(&t, &in, results);
+
+    inputs rounded = make_inputs(&t);
+    const float *from[] = {in.keys, in.values, in.queries};
+    float *to[] = {rounded.keys, rounded.values, rounded.queries};
+    size_t counts[] = {in.positions * shape.key_size, in.positions * shape.value_size,
+                       t.tokens * t.heads * shape.key_size};
+    for (int i = 0; i < 3; i++)
+        round_to_type(shape.type, memcpy(to[i], from[i], counts[i] * sizeof(float)), counts[i]);
+    for (size_t row = 0; row < t.tokens * t.heads; row++) {
+        double exact[512] = {0};
+        attend_exactly(&t, &rounded, row, exact);
+        for (size_t d = 0; d < shape.value_size; d++)
+            results[row * shape.value_size + d] = exact[d];
+    }
+    double theirs = error_of(&t, &in, results);
+    CHECK(ours < theirs, "%s: type %u, size %zu: %g against %g", gk_isa_name(gk_isa_current()), shape.type,
+          shape.key_size, ours, theirs);
+    free(results);
+    free_inputs(&in), free_inputs(&rounded);
+}
+
+static void test_nan_shows(gk_type type) {
+    for (int which = 0; which < 3; which++) {
+        trial t = {{type, 64, 64, false}, 100, 1, 1, 0, false, RANDOM};
+        inputs in = make_inputs(&t);
+        float *spoiled[] = {in.queries, in.keys + 3 * t.shape.key_size, in.values + 3 * t.shape.value_size};
+        spoiled[which][5] = NAN;
+        float *results = attend(&t, &in, 0);
+        CHECK(isnan(results[5]), "input %d", which);
+        free(results);
+        free_inputs(&in);
+    }
+}
+
+int main(void) {
+    static const gk_type types[] = {GK_F16, GK_Q8_0};
+    for (gk_isa isa = 0; isa < GK_ISA_COUNT; isa++)
+        for (size_t i = 0; i < GK_COUNT(types) && gk_isa_use(isa); i++) {
+            seed = 1;
+            test_shapes(types[i]);
+            test_edges(types[i]);
+            test_nan_shows(types[i]);
+            test_as_exact_as_the_type((gk_kv_shape){types[i], 64, 64, false});
+            test_as_exact_as_the_type((gk_kv_shape){types[i], 256, 256, false});
+            test_as_exact_as_the_type((gk_kv_shape){types[i], 576, 512, true});
+        }
+    return check_status();
+}
