@@ -3,6 +3,7 @@
 #define GK_STORE_STORE_H
 
 #include "base/error.h"
+#include "source/locate.h"
 
 #include <stddef.h>
 #include <stdint.h>
@@ -10,9 +11,6 @@
 typedef struct gk_store gk_store;
 typedef struct gk_file gk_file;
 typedef struct gk_read gk_read;
-struct gk_origin;
-struct gk_reference;
-struct gk_located;
 
 typedef struct {
     bool offline;
@@ -20,8 +18,8 @@ typedef struct {
     uint64_t limit_rate; /* bytes a second; 0 is no limit */
     int connections;     /* 0 adapts to the link */
     const char *profile; /* which usage history to read and add to; NULL is the default one */
-    void (*notice)(void *user,
-                   const char *text); /* what a person should know, such as that a cached revision is used */
+    /* Told what a person should know, such as that a cached revision is used. Any thread; may be NULL. */
+    void (*notice)(void *user, const char *text);
     void *user;
 } gk_store_options;
 
@@ -33,23 +31,42 @@ void gk_store_close(gk_store *store);
  */
 bool gk_store_locate(gk_store *store, const struct gk_reference *reference, struct gk_located *located, gk_error *err);
 
+/* The same for every model that it names. */
+bool gk_store_locate_all(gk_store *store, const struct gk_reference *reference, gk_located_list *list, gk_error *err);
+gk_source *gk_store_source(gk_store *store);
+/* Bytes that the disk cache could hold for this run, counting what it would evict; 0 if it cannot be written. */
+uint64_t gk_store_room(gk_store *store);
+
+/* A file called NAME.zst reads as its plain bytes. Opening one that is remote takes a round trip or two; opening any
+ * other makes no request. `origin` need not outlive the call. */
 gk_file *gk_file_open(gk_store *store, const struct gk_origin *origin, gk_error *err);
+/* A model's logical files, each with a header of its own: its parts, or the one file that its byte slices make. */
+size_t gk_part_count(const struct gk_located *located);
+gk_file *gk_part_open(gk_store *store, const struct gk_located *located, size_t index, gk_error *err);
+/* Its reads must have been finished or cancelled. Takes NULL. */
 void gk_file_close(gk_file *file);
+/* GK_SIZE_UNKNOWN (UINT64_MAX) for a .zst file that is not seekable and had not been unpacked when it was opened. */
 uint64_t gk_file_size(const gk_file *file);
 bool gk_file_read(gk_file *file, uint64_t offset, uint64_t length, void *into, gk_error *err);
+/* For headers: `got` is less than `length` at the file's end. It decodes a .zst file that is not seekable only as far
+ * as it is asked to, where any other read unpacks that file into the cache first. */
+bool gk_file_read_some(gk_file *file, uint64_t offset, uint64_t length, void *into, uint64_t *got, gk_error *err);
+/* 64 hex digits that change whenever the content does; "" if nothing marks its version. */
+const char *gk_file_identity(gk_file *file);
 /* The whole file, mapped until it is closed; NULL unless it is all on this machine as it stands. */
 const uint8_t *gk_file_map(gk_file *file);
 /* How many bytes of a range would have to come over the network. */
 uint64_t gk_file_missing(gk_file *file, uint64_t offset, uint64_t length);
 
-/* Usage history by byte range, for local files too. It is saved when the file is closed. */
+/* Usage history by byte range, for local files too. A range is known by its exact offset and length. The counts
+ * are saved when the file is closed. */
 void gk_file_add_uses(gk_file *file, uint64_t offset, uint64_t length, uint32_t uses);
 uint32_t gk_file_uses(gk_file *file, uint64_t offset, uint64_t length);
 
 typedef struct {
     gk_file *file;
     uint64_t offset, length;
-    void *into;
+    void *into; /* NULL brings the range into the disk cache only, and fails if that cannot hold it */
 } gk_extent;
 
 /* Within a priority, reads start in the order they were asked for. */
@@ -79,10 +96,11 @@ gk_read *gk_read_start(gk_store *store, const gk_read_request *request);
 void gk_read_promote(gk_read *read, gk_priority priority);
 /* Waits for the read, and frees it. */
 bool gk_read_finish(gk_read *read, gk_error *err);
-/* Frees the read. Once this returns, nothing more is written to its memory. Gives the bytes that were fetched for it.
- */
+/* Frees the read. Once this returns, nothing more is written to its memory. Gives the bytes that were fetched, or are
+ * on their way, for it alone. */
 uint64_t gk_read_cancel(gk_read *read);
-/* Between these two calls reads are queued but not started, so that neighbours among them can be merged. They nest. */
+/* Between these two calls reads are queued but not started, so that neighbours among them can be merged. They nest.
+ * While any thread waits for a read, they have no effect. */
 void gk_store_hold(gk_store *store);
 void gk_store_resume(gk_store *store);
 
