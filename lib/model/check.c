@@ -71,7 +71,10 @@ static void check_size(gk_model *model, const gk_part *part, uint64_t end) {
         gk_model_complain(model, "truncated", GK_FATAL, fetch_again,
                           "%s is truncated: it has %" PRIu64 " bytes, and its tensors need %" PRIu64 " (%s more)",
                           part->name, part->size, end, gk_size_label(end - part->size).text);
-    else if (part->size != GK_SIZE_UNKNOWN && part->size > padded)
+    else if (part->size == GK_SIZE_UNKNOWN)
+        gk_model_complain(model, "unknown-size", GK_NOTE, "unpack it first",
+                          "%s cannot be checked for truncation without unpacking it", part->name);
+    else if (part->size > padded)
         gk_model_complain(model, "trailing-data", GK_NOTE, fetch_again,
                           "%s has %" PRIu64 " bytes after its last tensor", part->name, part->size - padded);
 }

@@ -36,8 +36,7 @@ static void open_part(void *user, size_t index) {
     const gk_header *sibling = index == 0 ? job->sibling : NULL;
     uint64_t first_read = sibling ? FIRST_READ_WITH_SIBLING : index == 0 ? FIRST_READ : FIRST_READ_OF_LATER_PART;
     part->name = model->located.parts[index].name;
-    part->file = model->located.sliced ? gk_slices_open(model, &err)
-                                       : gk_file_open(model->store, &model->located.parts[index], &err);
+    part->file = gk_part_open(model->store, &model->located, index, &err);
     if (!part->file || !gk_part_read_file(part, &model->held[index], sibling, first_read, &err))
         job->errors[index] = err;
 }
@@ -114,7 +113,7 @@ gk_model *gk_model_open_located(gk_store *store, struct gk_located *located, con
     static const gk_model_options usual;
     static const char *const descriptions[] = {config_name, GK_INDEX_SUFFIX};
     options = options ? options : &usual;
-    gk_model *model = new_model(store, located->sliced ? 1 : located->part_count, located->side_count);
+    gk_model *model = new_model(store, gk_part_count(located), located->side_count);
     model->located = *located;
     *located = (struct gk_located){0};
     gk_model_prefetch_sides(model, descriptions, GK_COUNT(descriptions));
@@ -157,11 +156,8 @@ void gk_model_close(gk_model *model) {
     for (size_t i = 0; i < model->part_count; i++) {
         gk_header_free(&model->parts[i].header);
         gk_buf_free(&model->held[i]);
-        if (model->parts[i].file)
-            gk_file_close(model->parts[i].file);
+        gk_file_close(model->parts[i].file);
     }
-    for (size_t i = 0; model->slices && i < model->located.part_count && model->slices[i]; i++)
-        gk_file_close(model->slices[i]);
     json_decref(model->config);
     gk_map_free(&model->tensor_names);
     gk_map_free(&model->keys);

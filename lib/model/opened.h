@@ -23,7 +23,6 @@ struct gk_model {
     gk_part *parts;
     gk_buf *held; /* [part_count]: the bytes that a header borrows, unless its file is mapped */
     size_t part_count;
-    gk_file **slices; /* [located.part_count], if the one part is made of slices */
     gk_tensor *tensors;
     size_t tensor_count;
     gk_map tensor_names, keys;
@@ -39,9 +38,6 @@ struct gk_model {
 bool gk_part_read_file(gk_part *part, gk_buf *held, const gk_header *sibling, uint64_t first_read, gk_error *err);
 /* `held` starts with what has been taken from the stream already. */
 bool gk_part_read_stream(gk_part *part, gk_buf *held, FILE *stream, bool to_end, gk_error *err);
-
-/* Opens the model's slices, and gives them as one file. */
-gk_file *gk_slices_open(gk_model *model, gk_error *err);
 
 void gk_sides_close(gk_model *model);
 /* A side file, parsed; NULL on failure. Its bytes are not kept. */

@@ -77,8 +77,7 @@ void gk_sides_close(gk_model *model) {
     for (gk_side *side = model->sides; side < model->sides + model->located.side_count; side++) {
         if (side->read)
             gk_read_cancel(side->read);
-        if (side->file)
-            gk_file_close(side->file);
+        gk_file_close(side->file);
         free(side->bytes);
     }
 }
