@@ -72,7 +72,8 @@ typedef struct {
 typedef struct {
     uint32_t heads, rank, plain_size, value_size; /* a query head is plain_size values, then rope.dims that turn */
     float scale;
-    gk_linear q_down; /* absent if q reads the layer's input */
+    float norm_epsilon; /* of q_norm and kv_norm */
+    gk_linear q_down;   /* absent if q reads the layer's input */
     gk_vector q_norm;
     gk_linear q;
     gk_linear kv_down; /* gives rank values, then rope.dims that turn */
@@ -161,6 +162,9 @@ typedef struct {
         gk_vector norm; /* [size] */
     } side;
     const gk_layer *layers;
+    /* The names of tensors that the architecture has no place for, and that do not change the answer. */
+    const char *const *unexpected;
+    size_t unexpected_count;
     gk_arena arena;
 } gk_plan;
 

@@ -90,7 +90,8 @@ typedef struct {
         uint32_t groups, groups_used, group_best;
     } routing;
     struct {
-        gk_presence qkv_bias, output_bias, mlp_bias, head_norms, select_bias, head, full_layer_values;
+        gk_presence qkv_bias, output_bias, mlp_bias, head_norms, head_bias, select_bias, full_layer_values;
+        gk_presence head; /* without one, the embedding serves */
     } has;
 } gk_shape;
 
