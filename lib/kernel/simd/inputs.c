@@ -1,0 +1,157 @@
+/* Rounds activations and lays them out for the products. */
+#include "base/alloc.h"
+#include "kernel/isa.h"
+#include "kernel/simd/ints.h"
+#include "kernel/spans.h"
+
+enum { LARGEST_BYTE = 127, LARGEST_WIDE = 8191 };
+
+/* Compared as integers, so that a NaN wins and reaches the result through the scale. */
+GK_INLINE float largest_size(const float *values, size_t count) {
+    int32_t largest = 0;
+    for (size_t i = 0; i < count; i++)
+        largest = GK_MAX(largest, (int32_t)(load_u32(values + i) & INT32_MAX));
+    float size;
+    memcpy(&size, &largest, sizeof size);
+    return size;
+}
+
+GK_INLINE float inverse_of(float scale) {
+    return scale > 0x1p-126F ? 1 / scale : 0;
+}
+
+/* Beside 1.5 * 2^23 a float's last bit is worth 1, so the low bits of the sum are the nearest integer. */
+GK_INLINE uint32_t nearest(float value) {
+    value += 0x1.8p23F;
+    return load_u32(&value);
+}
+
+GK_INLINE void round_to_bytes(const float *restrict values, size_t count, float scale, int8_t *restrict bytes) {
+    float inverse = inverse_of(scale);
+    for (size_t i = 0; i < count; i++)
+        bytes[i] = (int8_t)nearest(values[i] * inverse);
+}
+
+/* A tile with 16-bit sums has two for each half: of its even pairs of values, and of its odd pairs. */
+GK_INLINE void sum_pairs(const int8_t *bytes, uint32_t sums[2][GK_PARTS]) {
+    for (int part = 0; part < GK_PARTS; part++) {
+        u16x16 both = (u16x16)load_bytes(bytes + part * GK_PART);
+        i16x16 pairs = ((i16x16)(both << 8) >> 8) + ((i16x16)both >> 8);
+        u32x8 words = (u32x8)(pairs + (i16x16)((u64x4)pairs >> 32));
+        words = (u32x8)((i16x16)words + (i16x16)(u32x8){words[2], words[3], words[0], words[1], words[6], words[7],
+                                                        words[4], words[5]});
+        sums[0][part] = words[0];
+        sums[1][part] = words[4];
+    }
+}
+
+GK_INLINE i32x8 add_lanes(i16x16 pair_sums) {
+    return dot_pairs(pair_sums, (i16x16){0} + 1);
+}
+
+GK_INLINE u8x32 starts_of(i16x16 pair_sums) {
+    return VI_SHORT_SUMS ? (u8x32)((u16x16)pair_sums * (uint16_t)-VI_CODE_BIAS)
+                         : (u8x32)(add_lanes(pair_sums) * -VI_CODE_BIAS);
+}
+
+/* The least scale at which the eight values of each 16-bit sum, times the largest code, still fit. */
+static float capped_scale(const float *values) {
+    enum { ROUNDING = 4, LARGEST_SUM = INT16_MAX / GK_CAPPED_CODE - ROUNDING };
+    float sums[GK_SPAN / 8];
+    for (int half = 0; half < 2 * GK_PARTS; half++) {
+        const float *x = values + 16 * half;
+        float sizes[4];
+        for (int i = 0; i < 4; i++)
+            sizes[i] = (fabsf(x[i]) + fabsf(x[4 + i])) + (fabsf(x[8 + i]) + fabsf(x[12 + i]));
+        sums[2 * half] = sizes[0] + sizes[1];
+        sums[2 * half + 1] = sizes[2] + sizes[3];
+    }
+    return largest_size(sums, GK_COUNT(sums)) / (float)LARGEST_SUM;
+}
+
+static void prepare_coarse(const float *values, bool capped, gk_byte_span *span) {
+    float scale = largest_size(values, GK_SPAN) / LARGEST_BYTE;
+    if (capped) {
+        float least = capped_scale(values);
+        scale = least > scale ? least : scale;
+    }
+    round_to_bytes(values, GK_SPAN, scale, span->values);
+    span->coarse.scale = scale;
+
+    uint32_t pair_sums[2][GK_PARTS];
+    sum_pairs(span->values, pair_sums);
+    for (int half = 0; half < 2; half++) {
+        i16x16 pairs = (i16x16)load_bytes(pair_sums[half]);
+        store_bytes(span->starts + half * GK_PARTS, starts_of(pairs));
+        i32x8 sums = add_lanes(pairs);
+        for (int part = 0; part < GK_PARTS; part++)
+            span->coarse.half_sums[half * GK_PARTS + part] = (int16_t)sums[part];
+    }
+    for (int part = 0; part < GK_PARTS; part++)
+        span->coarse.part_sums[part] =
+            (int16_t)(span->coarse.half_sums[part] + span->coarse.half_sums[GK_PARTS + part]);
+}
+
+static void prepare_fine(const float *values, gk_byte_span *span) {
+    for (int part = 0; part < GK_PARTS; part++)
+        span->fine.scales[part] = largest_size(values + part * GK_PART, GK_PART) / LARGEST_BYTE;
+    for (int part = 0; part < GK_PARTS; part++)
+        round_to_bytes(values + part * GK_PART, GK_PART, span->fine.scales[part], span->values + part * GK_PART);
+
+    uint32_t pair_sums[2][GK_PARTS];
+    sum_pairs(span->values, pair_sums);
+    i16x16 pairs = (i16x16)load_bytes(pair_sums[0]) + (i16x16)load_bytes(pair_sums[1]);
+    store_bytes(span->starts, starts_of(pairs));
+    store_bytes(span->fine.sums, (u8x32)(to_floats(add_lanes(pairs)) * (f32x8)load_bytes(span->fine.scales)));
+}
+
+static void prepare_wide(const float *restrict values, gk_wide_span *restrict span) {
+    for (int part = 0; part < GK_PARTS; part++)
+        span->scales[part] = largest_size(values + part * GK_PART, GK_PART) / LARGEST_WIDE;
+    for (int part = 0; part < GK_PARTS; part++) {
+        float inverse = inverse_of(span->scales[part]);
+        for (int i = part * GK_PART; i < (part + 1) * GK_PART; i++)
+            span->values[i] = (int16_t)nearest(values[i] * inverse);
+    }
+}
+
+static void prepare_bf16(const float *restrict values, size_t cols, uint16_t *restrict halves) {
+    for (size_t i = 0; i < cols; i++) {
+        uint32_t bits = load_u32(values + i);
+        bool is_nan = (bits & INT32_MAX) > 0x7f800000;
+        halves[i] = (uint16_t)((is_nan ? bits | 0x400000 : bits + 0x7fff + (bits >> 16 & 1)) >> 16);
+    }
+}
+
+static void prepare_spans(gk_input_form form, const float *values, size_t cols, void *input) {
+    float padded[GK_SPAN];
+    for (size_t span = 0; span * GK_SPAN < cols; span++) {
+        const float *from = values + span * GK_SPAN;
+        size_t left = cols - span * GK_SPAN;
+        if (left < GK_SPAN) {
+            memset(padded + left, 0, (GK_SPAN - left) * sizeof(float));
+            from = memcpy(padded, from, left * sizeof(float));
+        }
+        if (form == GK_FORM_WIDE)
+            prepare_wide(from, (gk_wide_span *)input + span);
+        else if (form == GK_FORM_FINE)
+            prepare_fine(from, (gk_byte_span *)input + span);
+        else
+            prepare_coarse(from, form == GK_FORM_CAPPED, (gk_byte_span *)input + span);
+    }
+}
+
+static void prepare(gk_input_form form, const float *values, size_t cols, void *input) {
+    size_t padding = gk_round_up(cols, GK_PART) - cols;
+    if (form == GK_FORM_FLOAT) {
+        memcpy(input, values, cols * sizeof(float));
+        memset((float *)input + cols, 0, padding * sizeof(float));
+    } else if (form == GK_FORM_BF16) {
+        prepare_bf16(values, cols, input);
+        memset((uint16_t *)input + cols, 0, padding * sizeof(uint16_t));
+    } else {
+        prepare_spans(form, values, cols, input);
+    }
+}
+
+const gk_input_table GK_PER_ISA(gk_inputs) = {prepare};

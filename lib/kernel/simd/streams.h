@@ -1,0 +1,46 @@
+/* Reading weights at the pace of the memory bus. A prefetch never faults, so it may run past the end of a matrix. */
+#ifndef GK_KERNEL_SIMD_STREAMS_H
+#define GK_KERNEL_SIMD_STREAMS_H
+
+#include "kernel/simd/floats.h"
+#include "kernel/spans.h"
+
+#ifndef STREAMS
+#define STREAMS 1
+#endif
+#ifndef AHEAD
+#define AHEAD 2048
+#endif
+enum { CACHE_LINE = 64 };
+
+GK_INLINE void prefetch_bytes(const uint8_t *from, size_t bytes) {
+    GK_UNROLL
+    for (size_t i = 0; i < bytes; i += CACHE_LINE)
+        __builtin_prefetch(from + i);
+}
+
+GK_INLINE void prefetch_stream(const uint8_t *at, size_t bytes) {
+    prefetch_bytes(at + AHEAD, bytes);
+}
+
+GK_INLINE void prefetch_strip(const gk_strip *strip, size_t row, size_t span_bytes) {
+    prefetch_bytes(strip->ahead + row * span_bytes, span_bytes);
+}
+
+typedef struct {
+    size_t row, left, rows, step;
+} row_order;
+
+GK_INLINE row_order first_row(const gk_matrix *matrix, size_t row_bytes) {
+    (void)row_bytes;
+    return (row_order){0, matrix->rows, matrix->rows, (matrix->rows + STREAMS - 1) / STREAMS};
+}
+
+GK_INLINE void next_row(row_order *order) {
+    order->left--;
+    order->row += order->step;
+    if (order->row >= order->rows)
+        order->row = order->row % order->step + 1;
+}
+
+#endif

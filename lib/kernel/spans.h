@@ -1,0 +1,126 @@
+/* What the parts of a matrix product share. A row is cut into spans of 256 values, a span into 8 parts of 32, and a
+ * part into two halves. The last span of a row may be short.
+ *
+ * One token is multiplied straight from the blocks. For more, a few rows are unpacked into records, the records are
+ * transposed into a tile in which each vector holds one word of many rows, and every token passes over the tile. */
+#ifndef GK_KERNEL_SPANS_H
+#define GK_KERNEL_SPANS_H
+
+#include "kernel/matmul.h"
+
+enum { GK_SPAN = 256, GK_PART = 32, GK_PARTS = GK_SPAN / GK_PART, GK_WEIGHT_TYPES = GK_Q2_0 + 1 };
+
+enum {
+    GK_FORM_FLOAT,
+    GK_FORM_COARSE, /* bytes, with a scale for each span */
+    GK_FORM_CAPPED, /* the same, scaled so that no 16-bit sum overflows on codes up to GK_CAPPED_CODE */
+    GK_FORM_FINE,   /* bytes, with a scale for each part */
+    GK_FORM_WIDE,   /* 16 bits, with a scale for each part */
+    GK_FORM_BF16,
+};
+
+enum { GK_CAPPED_CODE = 62 };
+
+/* A span of input. An array with an entry for each half has the 8 first halves, then the 8 second halves. */
+typedef struct {
+    int8_t values[GK_SPAN];
+    /* Where a tile's sum starts, to cancel the bias of its codes: for each half, or each part in the fine form. */
+    uint32_t starts[2 * GK_PARTS];
+    union {
+        struct {
+            int16_t half_sums[2 * GK_PARTS], part_sums[GK_PARTS];
+            float scale;
+        } coarse;
+        struct {
+            float scales[GK_PARTS], sums[GK_PARTS]; /* the sums are scaled */
+        } fine;
+    };
+} gk_byte_span;
+
+typedef struct {
+    int16_t values[GK_SPAN];
+    float scales[GK_PARTS];
+} gk_wide_span;
+
+/* How a record is multiplied. The number is how many values share a weight's scale. */
+typedef enum {
+    GK_TILE_FLOAT,
+    GK_TILE_BF16,
+    GK_TILE_CENTRED_32, /* coarse input, signed codes */
+    GK_TILE_CENTRED_16,
+    GK_TILE_MINS_32, /* coarse input, unsigned codes and minimums */
+    GK_TILE_MINS_16,
+    GK_TILE_FINE,
+    GK_TILE_FINE_MINS,
+    GK_TILE_WIDE_32,
+    GK_TILE_WIDE_16,
+    GK_TILE_KINDS
+} gk_tile_kind;
+
+/* Where things are in a record, in words. */
+enum {
+    GK_RECORD_SCALES = 0,   /* floats; on coarse input with 16-bit sums, an integer twice over */
+    GK_RECORD_MINS = 16,    /* floats, or on coarse input 16-bit integers */
+    GK_RECORD_FACTORS = 24, /* on coarse input: what the integer scales and minimums are worth */
+    GK_RECORD_CODES = 32,
+    GK_RECORD_WORDS = GK_RECORD_CODES + GK_SPAN + 16 /* not a power of two, which would crowd a few sets of the cache */
+};
+
+typedef struct {
+    uint32_t words[GK_RECORD_WORDS];
+} gk_record;
+
+/* The same span of several rows. */
+typedef struct {
+    const uint8_t *first;
+    size_t row_bytes, rows, values;
+    const uint8_t *ahead; /* weights to prefetch meanwhile: as many bytes as are unpacked */
+} gk_strip;
+
+typedef struct {
+    size_t span_bytes;
+    gk_input_form form;
+    gk_tile_kind tile;
+} gk_weight_plan;
+
+typedef struct {
+    gk_weight_plan (*plan)(void); /* NULL where the table lacks the type */
+    void (*dequantise)(const uint8_t *row, size_t cols, float *values);
+    void (*multiply_one)(const gk_matrix *matrix, const void *input, float *output);
+    void (*unpack)(const gk_strip *strip, gk_record *records);
+} gk_weight_kernels;
+
+/* Specialises a file's plan_of, dequantise, multiply_one and unpack for a constant first argument. */
+#define GK_DEFINE_WEIGHT_KERNELS(name, type)                                                                           \
+    static gk_weight_plan name##_plan(void) {                                                                          \
+        return plan_of(type);                                                                                          \
+    }                                                                                                                  \
+    static void name##_dequantise(const uint8_t *row, size_t cols, float *values) {                                    \
+        dequantise(type, row, cols, values);                                                                           \
+    }                                                                                                                  \
+    static void name##_multiply_one(const gk_matrix *matrix, const void *input, float *output) {                       \
+        multiply_one(type, matrix, input, output);                                                                     \
+    }                                                                                                                  \
+    static void name##_unpack(const gk_strip *strip, gk_record *records) {                                             \
+        unpack(type, strip, records);                                                                                  \
+    }
+#define GK_WEIGHT_KERNELS(name)                                                                                        \
+    { name##_plan, name##_dequantise, name##_multiply_one, name##_unpack }
+
+typedef void gk_prepare_kernel(gk_input_form form, const float *values, size_t cols, void *input);
+typedef void gk_tile_kernel(const gk_weight_kernels *weights, const gk_product *product, void *scratch);
+
+/* Each instruction set has one of each. */
+typedef struct {
+    gk_weight_kernels of[GK_WEIGHT_TYPES];
+} gk_weight_table;
+
+typedef struct {
+    gk_prepare_kernel *prepare;
+} gk_input_table;
+
+typedef struct {
+    gk_tile_kernel *multiply;
+} gk_tile_table;
+
+#endif
