@@ -50,7 +50,7 @@ GK_INLINE void multiply_tile(const kv_product *p, size_t row, size_t column, int
             size_t offset = v * VF_LANES;
             if (ahead && offset % GK_PANEL == 0)
                 look_ahead(ahead);
-            columns[v] = vp_load(panel + offset / GK_PANEL * panel_codes + offset % GK_PANEL * 2);
+            columns[v] = vp_load_once(panel + offset / GK_PANEL * panel_codes + offset % GK_PANEL * 2);
         }
         GK_UNROLL
         for (int r = 0; r < rows; r++) {

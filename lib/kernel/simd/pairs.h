@@ -18,6 +18,15 @@ GK_INLINE void vp_store(int16_t *to, vp x) {
     vf_store(to, (vf)x);
 }
 
+/* For a vector that is used several times: GCC would load it anew for each use, and loads would set the pace. */
+GK_INLINE vp vp_load_once(const int16_t *from) {
+    vp x = vp_load(from);
+#ifdef GK_SIMD_AVX2
+    __asm__("" : "+x"(x));
+#endif
+    return x;
+}
+
 /* One pair, in every lane. */
 GK_INLINE vp vp_repeat(const int16_t *pair) {
     float bits;
