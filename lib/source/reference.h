@@ -20,6 +20,8 @@ struct gk_reference {
 /* Touches no network. It looks at the disk only to tell "a/b" the path from "a/b" the repository. */
 bool gk_reference_parse(struct gk_reference *reference, const char *text, gk_error *err);
 void gk_reference_free(struct gk_reference *reference);
+/* Whether text with no scheme, such as "a/b", would be taken for a local path. */
+bool gk_reads_as_path(const char *text);
 
 /* References as text, not yet parsed, so that a bad one need not stop the rest. Start from {0}. */
 typedef struct {
