@@ -1,0 +1,137 @@
+/* The steps that tokenizer.json puts around its model. A vocabulary composes, prefixes, spells spaces, splits and
+ * spells bytes, in that order, so steps that would give another result in that order are refused. */
+#include "model/vocab_load.h"
+
+#define METASPACE "\xe2\x96\x81"
+
+typedef bool step_reader(gk_vocab *vocab, const json_t *step, gk_str type);
+
+static bool field_is(const json_t *step, const char *key, const char *text) {
+    return gk_str_is(gk_json_str(json_object_get(step, key)), text);
+}
+
+static bool untouched(const gk_vocab *vocab) {
+    return vocab->spelling == GK_SPELL_RAW && vocab->prefix == GK_PREFIX_NONE && vocab->split_count == 0;
+}
+
+static bool read_normalizer(gk_vocab *vocab, const json_t *step, gk_str type) {
+    if (gk_str_is(type, "NFC") && untouched(vocab)) {
+        vocab->compose = true;
+    } else if (gk_str_is(type, "Prepend") && field_is(step, "prepend", METASPACE) && untouched(vocab)) {
+        vocab->prefix = GK_PREFIX_EACH;
+    } else if (gk_str_is(type, "Replace") && field_is(json_object_get(step, "pattern"), "String", " ") &&
+               field_is(step, "content", METASPACE)) {
+        vocab->spelling = GK_SPELL_METASPACE;
+    } else {
+        return false;
+    }
+    return true;
+}
+
+static bool add_split(gk_vocab *vocab, const char *pattern, bool only_matches) {
+    if (!pattern || vocab->split_count == GK_MAX_SPLITS || vocab->spelling == GK_SPELL_BYTE_LEVEL)
+        return false;
+    vocab->splits[vocab->split_count++] = (gk_split){gk_arena_format(&vocab->arena, "%s", pattern), only_matches};
+    return true;
+}
+
+static bool read_split(gk_vocab *vocab, const json_t *step) {
+    const json_t *pattern = json_object_get(step, "pattern");
+    bool invert = json_is_true(json_object_get(step, "invert"));
+    if (field_is(pattern, "String", " ") && vocab->spelling == GK_SPELL_METASPACE && !invert)
+        return true; /* Gemma's: no space is left to split at */
+    bool only_matches = invert && field_is(step, "behavior", "Removed");
+    return (only_matches || field_is(step, "behavior", "Isolated")) &&
+           add_split(vocab, json_string_value(json_object_get(pattern, "Regex")), only_matches);
+}
+
+static bool read_byte_level(gk_vocab *vocab, const json_t *step) {
+    bool prefix = json_is_true(json_object_get(step, "add_prefix_space"));
+    if (vocab->spelling != GK_SPELL_RAW || vocab->prefix != GK_PREFIX_NONE || (prefix && !untouched(vocab)))
+        return false;
+    if (!json_is_false(json_object_get(step, "use_regex")) && !add_split(vocab, gk_gpt2_pattern, false))
+        return false;
+    vocab->prefix = prefix ? GK_PREFIX_EACH_IF_MISSING : GK_PREFIX_NONE;
+    vocab->spelling = GK_SPELL_BYTE_LEVEL;
+    return true;
+}
+
+static bool read_metaspace(gk_vocab *vocab, const json_t *step) {
+    if (!field_is(step, "replacement", METASPACE) || !untouched(vocab))
+        return false;
+    vocab->spelling = GK_SPELL_METASPACE;
+    if (!field_is(step, "prepend_scheme", "never") && !json_is_false(json_object_get(step, "add_prefix_space")))
+        vocab->prefix =
+            field_is(step, "prepend_scheme", "first") ? GK_PREFIX_FIRST_IF_MISSING : GK_PREFIX_EACH_IF_MISSING;
+    return json_is_false(json_object_get(step, "split")) || add_split(vocab, METASPACE "[^" METASPACE "]*", false);
+}
+
+static bool read_pre_tokenizer(gk_vocab *vocab, const json_t *step, gk_str type) {
+    if (gk_str_is(type, "Split"))
+        return read_split(vocab, step);
+    if (gk_str_is(type, "ByteLevel"))
+        return read_byte_level(vocab, step);
+    if (gk_str_is(type, "Metaspace"))
+        return read_metaspace(vocab, step);
+    if (gk_str_is(type, "Digits"))
+        return add_split(vocab, json_is_true(json_object_get(step, "individual_digits")) ? "\\p{N}" : "\\p{N}+", false);
+    if (gk_str_is(type, "Punctuation") && field_is(step, "behavior", "Contiguous"))
+        return add_split(vocab, "[\\p{P}$+<=>^`|~]+", false);
+    return false;
+}
+
+/* The template for one text: it may have one token before it and one after. */
+static bool read_post_processor(gk_vocab *vocab, const json_t *step, gk_str type) {
+    if (!gk_str_is(type, "TemplateProcessing"))
+        return gk_str_is(type, "ByteLevel"); /* which only adjusts offsets */
+    const json_t *pieces = json_object_get(step, "single");
+    bool after_text = false;
+    for (size_t i = 0; i < json_array_size(pieces); i++) {
+        const json_t *special = json_object_get(json_array_get(pieces, i), "SpecialToken");
+        const char *name = json_string_value(json_object_get(special, "id"));
+        if (!name) {
+            after_text = true;
+            continue;
+        }
+        const json_t *ids = json_object_get(json_object_get(json_object_get(step, "special_tokens"), name), "ids");
+        json_int_t id = json_integer_value(json_array_get(ids, 0));
+        bool *add = after_text ? &vocab->add_eos : &vocab->add_bos;
+        if (*add || json_array_size(ids) != 1 || id < 0 || id >= GK_MAX_TOKENS)
+            return false;
+        *add = true;
+        *(after_text ? &vocab->eos : &vocab->bos) = (int32_t)id;
+    }
+    return true;
+}
+
+typedef struct {
+    const char *key, *list_key;
+    step_reader *read;
+} stage;
+
+static bool read_steps(gk_vocab *vocab, const json_t *step, const stage *part, gk_error *err) {
+    if (!step || json_is_null(step))
+        return true;
+    gk_str type = gk_json_str(json_object_get(step, "type"));
+    if (!gk_str_is(type, "Sequence"))
+        return part->read(vocab, step, type) ||
+               gk_fail(err, GK_UNSUPPORTED, GK_VOCAB_UNSUPPORTED, "the %s '%.*s' is not supported as it is used here",
+                       part->key, GK_STR_ARG(type));
+    const json_t *steps = json_object_get(step, part->list_key);
+    for (size_t i = 0; i < json_array_size(steps); i++)
+        if (!read_steps(vocab, json_array_get(steps, i), part, err))
+            return false;
+    return true;
+}
+
+bool gk_vocab_read_pipeline(gk_vocab *vocab, const json_t *root, gk_error *err) {
+    static const stage stages[] = {{"normalizer", "normalizers", read_normalizer},
+                                   {"pre_tokenizer", "pretokenizers", read_pre_tokenizer},
+                                   {"post_processor", "processors", read_post_processor}};
+    vocab->spelling = GK_SPELL_RAW;
+    for (size_t i = 0; i < GK_COUNT(stages); i++)
+        if (!read_steps(vocab, json_object_get(root, stages[i].key), &stages[i], err))
+            return false;
+    return vocab->spelling != GK_SPELL_RAW || gk_fail(err, GK_UNSUPPORTED, GK_VOCAB_UNSUPPORTED,
+                                                      "BPE with neither ByteLevel nor Metaspace is not supported");
+}

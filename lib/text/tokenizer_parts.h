@@ -1,0 +1,66 @@
+/* What the tokenizer's files share. */
+#ifndef GK_TEXT_TOKENIZER_PARTS_H
+#define GK_TEXT_TOKENIZER_PARTS_H
+
+#include "text/tokenizer.h"
+
+#define PCRE2_CODE_UNIT_WIDTH 8
+#include <pcre2.h>
+
+#define GK_METASPACE "\xe2\x96\x81"
+enum { GK_METASPACE_SIZE = sizeof GK_METASPACE - 1 };
+
+/* Finds a string's place in an array. A slot is a sixth the size of gk_map's, which is what makes it quick to build. */
+typedef struct {
+    const gk_str *strings;
+    uint32_t *slots;
+    size_t mask;
+} gk_lexicon;
+
+void gk_lexicon_build(gk_lexicon *lexicon, const gk_str *strings, size_t count);
+int32_t gk_lexicon_find(const gk_lexicon *lexicon, gk_str text); /* the first place, or GK_NO_TOKEN */
+uint64_t gk_lexicon_hash(const gk_lexicon *lexicon, gk_str text);
+
+/* Tokens in the order of their bytes, so that those with one prefix are neighbours. */
+typedef struct {
+    gk_str text;
+    int32_t token;
+} gk_sorted_token;
+
+void gk_sort_tokens(gk_sorted_token *tokens, size_t count);
+
+struct gk_tokenizer {
+    const gk_vocab *vocab;
+    gk_lexicon tokens, merges;
+    pcre2_code *splits[GK_MAX_SPLITS];
+    GK_LIST(gk_sorted_token) added; /* with the control tokens */
+    bool starts_added[256];
+    bool joins_space[256]; /* some token has this byte just before a metaspace */
+    int32_t byte_tokens[256];
+    uint16_t byte_to_code[256]; /* GPT-2's spelling */
+    uint8_t code_to_byte[512];
+};
+
+/* Compiles a pattern as Oniguruma, which tokenizer.json's patterns are written for, would read it. */
+pcre2_code *gk_split_compile(const char *pattern, gk_error *err);
+
+/* Working memory for gk_merge_word. Start from {0}. */
+typedef struct {
+    gk_buf spelled, pair;
+    struct gk_symbol *symbols;
+    uint64_t *tree;
+    size_t symbol_capacity, tree_capacity;
+} gk_merger;
+
+/* The length of the character that starts `text`, by its first byte alone. */
+static inline size_t gk_character_size(gk_str text) {
+    uint8_t lead = text.data[0];
+    size_t size = 1 + (lead >= 0xc0) + (lead >= 0xe0) + (lead >= 0xf0);
+    return GK_MIN(size, text.size);
+}
+
+/* Appends the tokens of one word. */
+void gk_merge_word(const gk_tokenizer *tokenizer, gk_merger *merger, gk_str word, gk_tokens *out);
+void gk_merger_free(gk_merger *merger);
+
+#endif
