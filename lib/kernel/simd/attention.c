@@ -250,23 +250,25 @@ static void open_page(block *b, size_t index) {
     b->values = b->job->shape.value_in_key ? b->transposed : b->codes[1];
 }
 
-/* The pace at which the work on one page reads all the codes of the next. */
-static size_t lookahead_pace(const block *b) {
+/* Paced so that the work on one page reads all the codes of the next. */
+static lookahead plan_lookahead(const block *b) {
     size_t padded = b->layout.parts[0].padded + b->layout.parts[1].padded;
     size_t looks = product_looks(b->rows, padded + (b->job->shape.value_in_key ? b->value_part->padded : 0));
     if (b->layout.narrow)
         looks += padded * GK_PAGE_POSITIONS / GK_PANEL_CODES;
-    return b->rows > LOOKAHEAD_ROWS ? 0 : gk_div_up(b->layout.bytes - b->layout.parts[0].codes, looks);
+    size_t half = (b->layout.bytes - b->layout.parts[0].codes) / 2;
+    return (lookahead){.half = half, .pace = b->rows > LOOKAHEAD_ROWS ? 0 : gk_div_up(half, looks)};
 }
 
 static void attend_block(block *b) {
     start_rows(b);
-    size_t last_page = b->state->positions[b->rows - 1] / GK_PAGE_POSITIONS, pace = lookahead_pace(b);
+    size_t last_page = b->state->positions[b->rows - 1] / GK_PAGE_POSITIONS;
+    b->ahead = plan_lookahead(b);
     for (size_t index = first_seen(b, 0) / GK_PAGE_POSITIONS; index <= last_page; index++) {
         const char *next = page_at(b->job, GK_MIN(index + 1, last_page));
         for (size_t offset = 0; offset < b->layout.parts[0].codes; offset += CACHE_LINE)
             __builtin_prefetch(next + offset);
-        b->ahead = (lookahead){next + b->layout.parts[0].codes, pace};
+        b->ahead.at = next + b->layout.parts[0].codes;
         open_page(b, index);
         for (size_t first = 0; first < b->rows; first += GROUP_ROWS)
             attend_group(b, first, GK_MIN(b->rows - first, (size_t)GROUP_ROWS));

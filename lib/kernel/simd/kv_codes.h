@@ -78,14 +78,16 @@ GK_INLINE void store_part(char *page, bool narrow, const gk_kv_part *part, size_
     }
 }
 
-/* Reads the next page from memory, a little with each step of the work on this one. */
+/* Reads the next page from memory, a little with each step of the work on this one. Two streams, one in each half of its
+ * codes, come faster than one. */
 typedef struct {
     const char *at;
-    size_t pace;
+    size_t half, pace;
 } lookahead;
 
 GK_INLINE void look_ahead(lookahead *ahead) {
     __builtin_prefetch(ahead->at);
+    __builtin_prefetch(ahead->at + ahead->half);
     ahead->at += ahead->pace;
 }
 
