@@ -1,7 +1,8 @@
 /* What a page of the context cache holds.
  *
  * A key or a value is a float scale and 16-bit integer codes. That is the size of F16 and no less exact, and integer
- * products run at twice the rate of float ones. In the 8-bit cache, a code is a byte times its block's multiplier.
+ * products run at twice the rate of float ones. In the 8-bit cache, a code is a byte times its block's multiplier,
+ * and a Hadamard transform first spreads the few large dimensions that real keys have over all the others.
  *
  * Codes lie in pairs, in panels of [step][GK_PANEL columns][2], and a product sums over the steps and the pair:
  *   keys     a column is a position, and step s holds dimensions 2s and 2s + 1
@@ -21,12 +22,13 @@ enum {
     GK_PANEL_CODES = 2 * GK_PANEL, /* in a step; as 16-bit codes, a cache line */
     GK_VALUE_STEPS = GK_PAGE_POSITIONS / 2,
     GK_KV_BLOCK = 32, /* dimensions that share a multiplier */
+    GK_SPREAD_MOST = 1024,
 };
 
 typedef struct {
     size_t first, size; /* which dimensions of the key or value */
     size_t padded;      /* to whole panels, with zeros */
-    bool is_key;
+    bool is_key, is_spread;
     /* Offsets in the page. */
     size_t scales;      /* float [position] */
     size_t multipliers; /* int16_t [block][position], with values' positions in pairs; 8-bit only */
@@ -50,6 +52,7 @@ static inline gk_kv_layout gk_kv_layout_of(const gk_kv_shape *shape) {
     for (int i = 0; i < 2; i++) {
         gk_kv_part *part = &layout.parts[i];
         part->padded = gk_round_up(part->size, GK_PANEL);
+        part->is_spread = layout.narrow && part->size > 0 && part->size <= GK_SPREAD_MOST;
         part->scales = layout.bytes;
         part->multipliers = part->scales + GK_PAGE_POSITIONS * sizeof(float);
         layout.bytes = part->multipliers;

@@ -198,8 +198,20 @@ static void test_edges(gk_type type) {
     check_trial(&(trial){{type, 24, 16, true}, 2048, 1, 130, 0, false, RANDOM});
 }
 
-/* What llama.cpp's caches would hold. */
-static void round_to_type(gk_type type, float *x, size_t count) {
+static void hadamard(float *x, size_t count, size_t run) {
+    for (size_t gap = 1; gap < run; gap *= 2)
+        for (size_t i = 0; i < count; i++)
+            if (!(i & gap)) {
+                double a = x[i], b = x[i + gap];
+                x[i] = (a + b) * M_SQRT1_2;
+                x[i + gap] = (a - b) * M_SQRT1_2;
+            }
+}
+
+/* What llama.cpp's caches would hold: it rounds to 8 bits between two Hadamard transforms. */
+static void round_to_type(gk_type type, float *x, size_t count, size_t head_size) {
+    size_t run = type == GK_Q8_0 ? head_size & -head_size : 1;
+    hadamard(x, count, run);
     for (size_t start = 0; start < count; start += 32) {
         float top = 0;
         for (size_t i = start; i < start + 32; i++)
@@ -209,6 +221,7 @@ static void round_to_type(gk_type type, float *x, size_t count) {
             x[i] = rintf(x[i] / unit) * unit;
         }
     }
+    hadamard(x, count, run);
 }
 
 /* Exact arithmetic on keys, values and queries of the named type is the most that the type could give. */
@@ -226,7 +239,8 @@ static void test_as_exact_as_the_type(gk_kv_shape shape) {
     size_t counts[] = {in.positions * shape.key_size, in.positions * shape.value_size,
                        t.tokens * t.heads * shape.key_size};
     for (int i = 0; i < 3; i++)
-        round_to_type(shape.type, memcpy(to[i], from[i], counts[i] * sizeof(float)), counts[i]);
+        round_to_type(shape.type, memcpy(to[i], from[i], counts[i] * sizeof(float)), counts[i],
+                      i == 1 ? 64 : shape.key_size);
     for (size_t row = 0; row < t.tokens * t.heads; row++) {
         double exact[512] = {0};
         attend_exactly(&t, &rounded, row, exact);

@@ -46,10 +46,11 @@ typedef struct {
 
 static void store(const gk_kv_shape *shape, void *page, size_t slot, const float *key, const float *value) {
     gk_kv_layout layout = gk_kv_layout_of(shape);
+    float buffer[GK_SPREAD_MOST];
     for (int i = 0; i < 2; i++) {
         const gk_kv_part *part = &layout.parts[i];
         bool is_value = i == (shape->value_in_key ? 0 : 1);
-        store_part(page, layout.narrow, part, slot, part->is_key ? key + part->first : value,
+        store_part(page, layout.narrow, part, slot, part_of(part, part->is_key ? key : value, buffer),
                    is_value ? VALUE_CODE : KEY_CODE);
     }
 }
@@ -96,7 +97,9 @@ static void start_rows(const block *b) {
         s->totals[row] = job->sinks ? 1 : 0;
         for (int i = 0; i < 2 && b->layout.parts[i].is_key; i++) {
             const gk_kv_part *part = &b->layout.parts[i];
-            const float *query = job->queries + token * job->query_stride + head * job->query_head_stride + part->first;
+            float buffer[GK_SPREAD_MOST];
+            const float *query =
+                part_of(part, job->queries + token * job->query_stride + head * job->query_head_stride, buffer);
             float scale = scale_for(query, part->size, KEY_CODE, true);
             /* Whatever lies in the padding meets the keys' zeros. */
             round_to_codes(b->queries[i] + row * part->padded, query, part->size, 1 / scale);
@@ -114,6 +117,8 @@ static void finish_rows(const block *b) {
         const float *sums = b->sums + row * b->value_part->padded;
         float factor = 1 / b->state->totals[row];
         VF_EACH(size, vf_store_part(result + at, vf_load(sums + at) * factor, count));
+        if (b->value_part->is_spread)
+            spread(result, size);
     }
 }
 

@@ -14,6 +14,35 @@ enum { KEY_LENGTH = 45000, KEY_CODE = 258 * 127, VALUE_CODE = 64 * 127, WEIGHT_T
 #define LEAST_SCALE 0x1p-50F
 #define MOST_SCALE 0x1p47F
 
+GK_INLINE void butterflies(float *restrict to, const float *restrict from, size_t half) {
+    for (size_t i = 0; i < half; i++) {
+        to[i] = (from[2 * i] + from[2 * i + 1]) * (float)M_SQRT1_2;
+        to[half + i] = (from[2 * i] - from[2 * i + 1]) * (float)M_SQRT1_2;
+    }
+}
+
+/* The Hadamard transform, on the longest runs of a power of two. It keeps dot products, and is its own inverse. */
+static void spread(float *x, size_t size) {
+    float other[GK_SPREAD_MOST];
+    size_t run = size & -size;
+    for (size_t start = 0; start < size; start += run) {
+        float *buffers[] = {x + start, other};
+        int pass = 0;
+        for (; run >> pass > 1; pass++)
+            butterflies(buffers[(pass + 1) % 2], buffers[pass % 2], run / 2);
+        if (pass % 2)
+            memcpy(x + start, other, run * sizeof *x);
+    }
+}
+
+/* A part's dimensions of a key, value or query, as the page holds them. */
+GK_INLINE const float *part_of(const gk_kv_part *part, const float *x, float buffer[GK_SPREAD_MOST]) {
+    if (!part->is_spread)
+        return x + part->first;
+    spread(memcpy(buffer, x + part->first, part->size * sizeof *x), part->size);
+    return buffer;
+}
+
 GK_INLINE float largest_size(const float *x, size_t size) {
     vf top = vf_zero();
     VF_EACH(size, top = vf_max(vf_abs(vf_load_part(x + at, count)), top));
@@ -78,8 +107,8 @@ GK_INLINE void store_part(char *page, bool narrow, const gk_kv_part *part, size_
     }
 }
 
-/* Reads the next page from memory, a little with each step of the work on this one. Two streams, one in each half of its
- * codes, come faster than one. */
+/* Reads the next page from memory, a little with each step of the work on this one. Two streams, one in each half of
+ * its codes, come faster than one. */
 typedef struct {
     const char *at;
     size_t half, pace;
