@@ -22,7 +22,7 @@ static void read_scales(gk_settings *s) {
                                  ? sqrtf((float)shape->width)
                                  : read_factor(s, "embedding_scale embedding_multiplier");
     shape->attention_scale = (float)gk_setting_real(s, "attention.scale attention_multiplier", 0);
-    if (gk_setting(s, "query_pre_attn_scalar"))
+    if (gk_setting_value(s, "query_pre_attn_scalar"))
         shape->attention_scale = 1 / sqrtf(read_factor(s, "query_pre_attn_scalar"));
     /* GGUF has no key for it, so llama.cpp knows the one Gemma 3 that differs, the 27B, by its depth. */
     if (!shape->checkpoint && !strcmp(shape->name, "gemma3") && shape->layer_count == 62) {
@@ -32,7 +32,7 @@ static void read_scales(gk_settings *s) {
 }
 
 static void check_activation(gk_settings *s) {
-    gk_str name = gk_json_str(gk_setting(s, "hidden_act hidden_activation"));
+    gk_str name = gk_json_str(gk_setting_value(s, "hidden_act hidden_activation"));
     if (name.size && !gk_str_is(name, s->shape->arch->activation == GK_GEGLU ? "gelu_pytorch_tanh" : "silu"))
         gk_settings_refuse(s, "the activation %.*s is not supported for %s", (int)GK_MIN(name.size, 64), name.data,
                            s->shape->name);
@@ -54,7 +54,7 @@ static void read_scoring(gk_settings *s) {
 
 static void read_groups(gk_settings *s) {
     gk_shape *shape = s->shape;
-    gk_str method = gk_json_str(gk_setting(s, "topk_method"));
+    gk_str method = gk_json_str(gk_setting_value(s, "topk_method"));
     uint32_t groups = gk_setting_count(s, "expert_group_count n_group", 1, GK_MAX_EXPERTS);
     if (method.size && !gk_str_is(method, "greedy") && !gk_str_is(method, "group_limited_greedy"))
         gk_settings_refuse(s, "the topk_method %.*s is not supported", (int)GK_MIN(method.size, 64), method.data);
@@ -75,7 +75,7 @@ static void read_groups(gk_settings *s) {
 
 /* True, false, or the word "optional": whichever the tensors show. */
 static gk_presence presence(gk_settings *s, const char *keys) {
-    if (gk_str_is(gk_json_str(gk_setting(s, keys)), "optional"))
+    if (gk_str_is(gk_json_str(gk_setting_value(s, keys)), "optional"))
         return GK_OPTIONAL;
     return gk_setting_flag(s, keys, false) ? GK_REQUIRED : GK_ABSENT;
 }

@@ -31,7 +31,7 @@ static void refuse_scaling(gk_settings *settings, const json_t *type) {
 /* Multimodal models share the pairs among axes. Text has its position on the first three, and none on the fourth. */
 static void check_sections(gk_settings *settings, uint32_t dims) {
     const char *key = "rope.dimension_sections";
-    if (!gk_setting(settings, key))
+    if (!gk_setting_value(settings, key))
         return;
     uint32_t sizes[4], total = 0;
     for (uint32_t axis = 0; axis < 4; axis++)
@@ -52,7 +52,7 @@ static gk_rope_shape from_gguf(gk_settings *settings, bool window, uint32_t head
     rope.base = gk_setting_real(settings, window ? "rope.freq_base_swa rope.freq_base" : "rope.freq_base", 10000);
     rope.magnitude = gk_setting_real(settings, "rope.scaling.attn_factor", 1);
     check_sections(settings, rope.dims);
-    const json_t *type = gk_setting(settings, "rope.scaling.type");
+    const json_t *type = gk_setting_value(settings, "rope.scaling.type");
     if (gk_str_is(gk_json_str(type), "none") || (window && gk_has_trait(settings->shape, GK_PLAIN_WINDOW_ROPE)))
         return rope;
     rope.factor = nonzero(gk_setting_real(settings, "rope.scaling.factor rope.scale_linear", 1), 1);
@@ -124,13 +124,13 @@ static gk_rope_shape from_config(gk_settings *settings, bool window, uint32_t he
     own.values = config_parameters(settings, window);
     rope.base = gk_setting_real(&own, "rope_theta", 0);
     const char *original = "original_max_position_embeddings";
-    rope.original_context =
-        gk_setting_real(gk_setting(settings, original) ? settings : &own, original, settings->shape->trained_context);
-    const json_t *type = gk_setting(&own, "rope_type type");
+    rope.original_context = gk_setting_real(gk_setting_value(settings, original) ? settings : &own, original,
+                                            settings->shape->trained_context);
+    const json_t *type = gk_setting_value(&own, "rope_type type");
     if (type && !gk_str_is(gk_json_str(type), "default"))
         read_config_scaling(&own, &rope, type);
     rope.dims = gk_setting_count(settings, "rotary_dim", head_size, GK_MAX_HEAD_SIZE);
-    if (gk_setting_counts(settings, "partial_rotary_factor") && gk_setting(&own, "partial_rotary_factor") &&
+    if (gk_setting_counts(settings, "partial_rotary_factor") && gk_setting_value(&own, "partial_rotary_factor") &&
         rope.share == 1)
         rope.dims = (uint32_t)(head_size * fmin(gk_setting_real(&own, "partial_rotary_factor", 1), 2));
     *latent_gain = yarn_gain(rope.factor, gk_setting_real(&own, "mscale_all_dim", 0));

@@ -200,7 +200,7 @@ static found find_in(const json_t *object, const char *keys) {
     return (found){0};
 }
 
-const json_t *gk_setting(const gk_settings *settings, const char *keys) {
+const json_t *gk_setting_value(const gk_settings *settings, const char *keys) {
     return find_in(settings->values, keys).value;
 }
 
@@ -226,7 +226,7 @@ uint32_t gk_setting_count(gk_settings *settings, const char *keys, uint32_t fall
 
 /* transformers pads these layer numbers with zeros to the longest of them. */
 static const json_t *layer_overrides(const gk_settings *settings, uint32_t layer) {
-    const json_t *all = gk_setting(settings, "per_layer_config"), *own = NULL;
+    const json_t *all = gk_setting_value(settings, "per_layer_config"), *own = NULL;
     for (int digits = 1; all && !own && digits <= 3; digits++) {
         char key[16];
         snprintf(key, sizeof key, "%0*u", digits, layer);

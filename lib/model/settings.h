@@ -36,7 +36,7 @@ void gk_settings_fail(gk_settings *settings, gk_code code, const char *format, .
 void gk_settings_refuse(gk_settings *settings, const char *format, ...) GK_PRINTF(2, 3);
 
 /* NULL if none is set; JSON's null is not set. */
-const json_t *gk_setting(const gk_settings *settings, const char *keys);
+const json_t *gk_setting_value(const gk_settings *settings, const char *keys);
 /* Whether the rules name this key, set or not. */
 bool gk_setting_counts(const gk_settings *settings, const char *key);
 uint32_t gk_setting_count(gk_settings *settings, const char *keys, uint32_t fallback, uint32_t limit);

@@ -64,7 +64,7 @@ static void read_latent(gk_settings *s) {
     if (!shape->checkpoint)
         size -= GK_MIN(size, shape->latent.rope_size);
     shape->latent.plain_size = gk_setting_needed(s, "attention.key_length_mla", size);
-    shape->latent.older_layout = !shape->checkpoint && !gk_setting(s, "attention.key_length_mla");
+    shape->latent.older_layout = !shape->checkpoint && !gk_setting_value(s, "attention.key_length_mla");
 }
 
 static void read_recurrent(gk_settings *s) {
@@ -109,7 +109,7 @@ static layer_type named_type(gk_settings *s, const json_t *types, uint32_t layer
 
 /* Either a flag for each layer, or a period whose last layer is the exception; a period of 0 has none. */
 static bool in_pattern(gk_settings *s, const char *keys, uint32_t layer) {
-    if (json_is_array(gk_setting(s, keys)))
+    if (json_is_array(gk_setting_value(s, keys)))
         return gk_setting_at(s, keys, layer, 0, 1);
     uint32_t period = gk_setting_count(s, keys, 1, UINT32_MAX);
     return !period || (layer + 1) % period;
@@ -117,18 +117,18 @@ static bool in_pattern(gk_settings *s, const char *keys, uint32_t layer) {
 
 static layer_type read_type(gk_settings *s, uint32_t layer) {
     const char *pattern = "attention.sliding_window_pattern sliding_window_pattern";
-    const json_t *types = gk_setting(s, "layer_types");
+    const json_t *types = gk_setting_value(s, "layer_types");
     bool last = layer + 1 == s->shape->layer_count;
     if (last && gk_setting_counts(s, "global_head_dim"))
         return FULL; /* transformers insists on it for Gemma 4 */
     if (types)
         return named_type(s, types, layer);
-    if (gk_setting(s, "attention.recurrent_layers"))
+    if (gk_setting_value(s, "attention.recurrent_layers"))
         return gk_setting_at(s, "attention.recurrent_layers", layer, 0, 1) ? RECURRENT : FULL;
     if (in_pattern(s, "full_attention_interval", layer))
         return RECURRENT;
     bool low = layer < gk_setting_count(s, "max_window_layers", UINT32_MAX, UINT32_MAX);
-    return (gk_setting(s, pattern) ? low && in_pattern(s, pattern, layer) : !low) ? SLIDING : FULL;
+    return (gk_setting_value(s, pattern) ? low && in_pattern(s, pattern, layer) : !low) ? SLIDING : FULL;
 }
 
 static void read_heads(gk_settings *s, gk_layer_shape *layer, uint32_t index) {
@@ -145,7 +145,7 @@ static void read_heads(gk_settings *s, gk_layer_shape *layer, uint32_t index) {
     uint32_t even_share = layer->heads ? shape->width / layer->heads : 0;
     layer->key_size = gk_setting_at(s, keys, index, even_share, UINT32_MAX);
     layer->value_size = gk_setting_at(s, values, index, even_share, UINT32_MAX);
-    if (!layer->window && gk_setting(s, "global_head_dim") && !gk_setting(s, "per_layer_config")) {
+    if (!layer->window && gk_setting_value(s, "global_head_dim") && !gk_setting_value(s, "per_layer_config")) {
         layer->key_size = layer->value_size = gk_setting_count(s, "global_head_dim", 0, GK_MAX_HEAD_SIZE);
         if (gk_setting_flag(s, "attention_k_eq_v", false))
             layer->kv_heads = gk_setting_count(s, "num_global_key_value_heads", layer->kv_heads, GK_MAX_HEADS);
@@ -204,7 +204,7 @@ static void share_caches(gk_settings *s) {
 }
 
 static bool is_dense(gk_settings *s, uint32_t layer) {
-    const json_t *types = gk_setting(s, "mlp_layer_types"), *listed = gk_setting(s, "mlp_only_layers");
+    const json_t *types = gk_setting_value(s, "mlp_layer_types"), *listed = gk_setting_value(s, "mlp_only_layers");
     if (types)
         return !gk_str_is(gk_json_str(json_array_get(types, layer)), "sparse");
     for (size_t i = 0; i < json_array_size(listed) && i < GK_MAX_LAYERS; i++)
