@@ -5,24 +5,15 @@ enum { HELP_COLUMN = 30, HELP_WIDTH = 80 };
 /* Lists the cached models, one a line. */
 #define CACHED_MODELS "gguf-fetch --list 2>/dev/null | awk -F '\\t' '{print $NF}'"
 
-bool gk_next_word(const char **list, char separator, gk_str *word) {
-    if (!*list || !**list)
-        return false;
-    const char *end = strchr(*list, separator);
-    *word = (gk_str){*list, end ? (size_t)(end - *list) : strlen(*list)};
-    *list += word->size + (end != NULL);
-    return true;
-}
-
 static void print_option(const gk_option *option) {
     gk_str word;
     int column = printf("  ");
-    for (const char *names = option->names; gk_next_word(&names, ' ', &word);)
+    for (const char *names = option->names; gk_next_field(&names, ' ', &word);)
         column += printf("%.*s%s", GK_STR_ARG(word), *names ? ", " : "");
     if (option->value)
         column += printf(" %s", option->value);
     bool first = true;
-    for (const char *help = option->help; gk_next_word(&help, ' ', &word); first = false) {
+    for (const char *help = option->help; gk_next_field(&help, ' ', &word); first = false) {
         if (first ? column >= HELP_COLUMN - 1 : column + 1 + word.size > HELP_WIDTH)
             column = printf("\n") - 1;
         column += printf("%*s%.*s", GK_MAX(HELP_COLUMN - column, 1), "", GK_STR_ARG(word));
@@ -34,7 +25,7 @@ void gk_print_help(const gk_command *command) {
     printf("%s: %s\n\n", command->name, command->summary);
     gk_str form;
     const char *lead = "Usage:";
-    for (const char *usage = command->usage; gk_next_word(&usage, '\n', &form); lead = "")
+    for (const char *usage = command->usage; gk_next_field(&usage, '\n', &form); lead = "")
         printf("%-6s %s %.*s\n", lead, command->name, GK_STR_ARG(form));
     for (size_t i = 0; i < command->option_count; i++) {
         const gk_option *option = &command->options[i];
@@ -48,7 +39,7 @@ void gk_print_help(const gk_command *command) {
 
 /* Prints the words of `list` with `joint` between them. */
 static void print_joined(const char *list, char separator, const char *joint) {
-    for (gk_str word; gk_next_word(&list, separator, &word);)
+    for (gk_str word; gk_next_field(&list, separator, &word);)
         printf("%.*s%s", GK_STR_ARG(word), *list ? joint : "");
 }
 
@@ -98,7 +89,7 @@ static void print_zsh(const gk_command *command) {
            CACHED_MODELS);
     for (const gk_option *option = command->options; option < command->options + command->option_count; option++) {
         gk_str name;
-        for (const char *names = option->names; gk_next_word(&names, ' ', &name);) {
+        for (const char *names = option->names; gk_next_field(&names, ' ', &name);) {
             printf(" \\\n    '%s%.*s[", option->kind == GK_OPTION_TEXTS ? "*" : "", GK_STR_ARG(name));
             print_description(option->help);
             printf("]%s", !takes_value(option) ? "" : option->kind == GK_OPTION_PATH ? ":file:_files" : ":value:");
@@ -121,7 +112,7 @@ static void print_fish(const gk_command *command) {
             continue;
         printf("complete -c %s", command->name);
         gk_str name;
-        for (const char *names = option->names; gk_next_word(&names, ' ', &name);) {
+        for (const char *names = option->names; gk_next_field(&names, ' ', &name);) {
             int dashes = name.data[1] == '-' ? 2 : 1;
             printf(" -%c %.*s", dashes == 2 ? 'l' : 'o', (int)name.size - dashes, name.data + dashes);
         }

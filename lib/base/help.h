@@ -5,9 +5,6 @@
 #include "base/options.h"
 #include "base/str.h"
 
-/* Takes the next word off `list`, whose words are separated by `separator`. False at the end. */
-bool gk_next_word(const char **list, char separator, gk_str *word);
-
 void gk_print_help(const gk_command *command);
 /* False for a shell other than bash, zsh or fish. */
 bool gk_print_completions(const gk_command *command, const char *shell);

@@ -24,7 +24,7 @@ _Noreturn void gk_usage_exit(const gk_command *command, const char *format, ...)
 static const gk_option *find_option(const gk_command *command, gk_str typed) {
     for (size_t i = 0; i < command->option_count; i++) {
         gk_str name;
-        for (const char *names = command->options[i].names; gk_next_word(&names, ' ', &name);)
+        for (const char *names = command->options[i].names; gk_next_field(&names, ' ', &name);)
             if (gk_str_equal(name, typed))
                 return &command->options[i];
     }
@@ -50,7 +50,7 @@ static bool set_real(const gk_option *option, const char *text, gk_error *err) {
 static bool set_choice(const gk_option *option, const char *text, gk_error *err) {
     gk_str word, typed = gk_str_trim(gk_str_of(text));
     int index = 0;
-    for (const char *words = option->value; gk_next_word(&words, '|', &word); index++)
+    for (const char *words = option->value; gk_next_field(&words, '|', &word); index++)
         if (word.size == typed.size && strncasecmp(word.data, typed.data, word.size) == 0) {
             *(int *)option->target = index;
             return true;

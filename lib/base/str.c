@@ -35,6 +35,15 @@ gk_str gk_str_without_bom(gk_str s) {
     return gk_str_starts(s, "\xef\xbb\xbf") ? (gk_str){s.data + 3, s.size - 3} : s;
 }
 
+bool gk_next_field(const char **list, char separator, gk_str *field) {
+    if (!*list || !**list)
+        return false;
+    const char *end = strchr(*list, separator);
+    *field = (gk_str){*list, end ? (size_t)(end - *list) : strlen(*list)};
+    *list += field->size + (end != NULL);
+    return true;
+}
+
 void gk_buf_add(gk_buf *buf, const void *data, size_t size) {
     buf->data = gk_grow(buf->data, &buf->capacity, buf->size + size + 1, 1);
     if (size)

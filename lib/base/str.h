@@ -33,6 +33,8 @@ bool gk_str_ends(gk_str s, const char *suffix);
 bool gk_str_has(gk_str s, const char *part);
 gk_str gk_str_trim(gk_str s); /* ASCII white space, both ends */
 gk_str gk_str_without_bom(gk_str s);
+/* Takes the next field off `list`, which may be NULL. False at the end. */
+bool gk_next_field(const char **list, char separator, gk_str *field);
 
 /* Start from {0}. After any append, `data` has a NUL after its `size` bytes. */
 typedef struct {

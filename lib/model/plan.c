@@ -4,6 +4,8 @@
 #include "model/plan_blocks.h"
 #include "model/rope.h"
 
+#include <xxhash.h>
+
 static gk_rope plan_rope(gk_plan *plan, const gk_rope_shape *shape) {
     float *frequencies = GK_ARENA_NEW(&plan->arena, float, shape->dims / 2 + 1);
     gk_rope_frequencies(shape, frequencies);
@@ -104,6 +106,9 @@ bool gk_plan_build(gk_model *model, gk_plan *plan, gk_error *err) {
     }
     ok = ok && plan_shape(model, &shape, plan, err);
     gk_shape_free(&shape);
+    gk_str config;
+    if (ok && gk_model_config(model) && (ok = gk_model_side(model, "config.json", &config, err)))
+        plan->config_hash = XXH3_64bits(config.data, config.size);
     if (!ok)
         gk_plan_free(plan);
     return ok || gk_fail_in(err, "%s", gk_model_reference(model));

@@ -165,6 +165,7 @@ typedef struct {
     /* The names of tensors that the architecture has no place for, and that do not change the answer. */
     const char *const *unexpected;
     size_t unexpected_count;
+    uint64_t config_hash; /* of a checkpoint's config.json, which changes what the same weights compute */
     gk_arena arena;
 } gk_plan;
 

@@ -1,0 +1,45 @@
+/* Picks a token from logits, in llama.cpp's order: penalties, top-k, top-p, min-p, then temperature. */
+#ifndef GK_ENGINE_SAMPLER_H
+#define GK_ENGINE_SAMPLER_H
+
+#include "base/alloc.h"
+
+typedef struct {
+    double temperature;                                         /* 0 takes the likeliest */
+    int64_t top_k;                                              /* 0 is off */
+    double top_p;                                               /* 1 is off */
+    double min_p;                                               /* 0 is off */
+    double repeat_penalty, presence_penalty, frequency_penalty; /* 1, 0 and 0 are off */
+    int64_t penalty_window; /* how many of the latest tokens are penalised; -1 is all */
+    uint64_t seed;
+} gk_sampling;
+
+typedef struct {
+    int32_t token;
+    float value;
+} gk_candidate;
+
+typedef struct {
+    gk_sampling options;
+    size_t vocab_size;
+    uint64_t random;
+    GK_LIST(int32_t) history;
+    uint32_t *counts;           /* [vocab_size], within the window */
+    GK_LIST(int32_t) penalised; /* the tokens whose count is above 0 */
+    gk_candidate *candidates;   /* [vocab_size] */
+    float *weights;             /* [vocab_size] */
+} gk_sampler;
+
+void gk_sampler_open(gk_sampler *sampler, const gk_sampling *options, size_t vocab_size);
+void gk_sampler_close(gk_sampler *sampler);
+
+/* Tells the penalties of a token of the text. */
+void gk_sampler_accept(gk_sampler *sampler, int32_t token);
+void gk_sampler_penalise(const gk_sampler *sampler, float *logits);
+/* -1 if no logit is a finite number. */
+int32_t gk_sampler_pick(gk_sampler *sampler, const float *logits);
+
+/* Up to `wanted` of the largest logits above `bound`, best first; of equals, the lowest token. Gives how many. */
+size_t gk_top_logits(const float *logits, size_t count, size_t wanted, float bound, gk_candidate *best);
+
+#endif
