@@ -13,10 +13,20 @@ static void reserve(gk_buf *held, size_t size) {
     }
 }
 
+/* Reading ahead is only a way to save round trips, so it makes none while the cache holds what is needed. */
+static uint64_t end_of_read(gk_file *file, const gk_scan *scan, uint64_t from, uint64_t want) {
+    uint64_t least = GK_MIN(gk_round_up(GK_MAX(scan->need, 1) + scan->skipped, STEP), scan->file_size);
+    uint64_t end = GK_MIN(gk_round_up(want + scan->skipped, STEP), scan->file_size);
+    if (gk_file_missing(file, from, least - from) == 0)
+        while (end > least && gk_file_missing(file, from, end - from) > 0)
+            end = least + (end - least) / STEP / 2 * STEP;
+    return end;
+}
+
 static bool scan_file(gk_file *file, gk_scan *scan, gk_buf *held, uint64_t want, gk_error *err) {
     for (held->size = 0;; want = scan->want) {
         uint64_t have = held->size, from = have + scan->skipped;
-        uint64_t end = GK_MIN(gk_round_up(want + scan->skipped, STEP), scan->file_size);
+        uint64_t end = end_of_read(file, scan, from, want);
         reserve(held, have + end - from);
         uint64_t got = 0;
         if (end > from && !gk_file_read_some(file, from, end - from, held->data + have, &got, err))
