@@ -41,7 +41,7 @@ void gk_generation_close(gk_generation *g) {
     gk_sampler_close(&g->sampler);
     if (g->constraint)
         gk_constraint_free(g->constraint);
-    gk_reply_free(g->reply);
+    gk_reply_close(g->reply);
     gk_buf_free(&g->piece);
     free(g->banned.items);
     free(g->tokens.items);

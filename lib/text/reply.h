@@ -33,13 +33,15 @@ typedef struct {
 } gk_reply_part;
 
 gk_reply *gk_reply_new(const gk_reply_options *options) GK_NEVER_NULL;
-void gk_reply_free(gk_reply *reply);
+void gk_reply_close(gk_reply *reply);
 
 /* Takes a token's text. A control token is dropped unless the dialect has a use for it. The token that ends
  * generation need not be fed. False once a stop string has been seen: stop generating. */
 bool gk_reply_feed(gk_reply *reply, gk_str piece, bool control);
 /* Releases what was held back. A call that is malformed or cut short becomes content. */
 void gk_reply_finish(gk_reply *reply);
+/* Whether a stop string ended the content. Text that was held back can show one as late as the finish. */
+bool gk_reply_stopped(const gk_reply *reply);
 /* The next part that is ready, if any. */
 bool gk_reply_next(gk_reply *reply, gk_reply_part *part);
 
