@@ -3,7 +3,10 @@
 VERSION := 0.1.0
 BUILD ?= build
 CFLAGS ?= -O2 -g
-PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
+JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+# The one that the system's packages install for, even if another is first in PATH.
+SYSTEM_PYTHON ?= $(if $(wildcard /etc/os-release),/usr/bin/python3,python3)
+DEV_CACHE := $(or $(GGUFKIT_DEV_CACHE),$(HOME)/.cache/ggufkit-dev)
 PKG_CONFIG ?= pkg-config
 
 PACKAGES := libcurl libcrypto libzstd jansson libpcre2-8 libutf8proc libxxhash libmicrohttpd libedit
@@ -27,13 +30,32 @@ DRIVERS := $(patsubst tests/drivers/%.c,$(BUILD)/drivers/%,$(wildcard tests/driv
 LINK = mkdir -p $(@D) && $(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 objects_in = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(1)/*.c))
 
-.PHONY: all test-programs clean
+.PHONY: all test-programs demo check check-oracle bench tidy clean
 .SECONDARY:
 .SECONDEXPANSION:
 
 all: $(LIBRARY) $(PROGRAMS)
 
 test-programs: all $(UNIT_TESTS) $(DRIVERS)
+
+# These two install what they lack. The build is a second make, so that it sees the new libraries.
+demo:
+	@.ci/install-packages build
+	$(MAKE) -s -j$(JOBS) all
+	$(BUILD)/bin/moe-run ibm-granite/granite-3.1-1b-a400m-instruct -p 'Why is the sky blue?' --no-stdin
+
+check:
+	@PYTHON=$(SYSTEM_PYTHON) .ci/install-packages build test
+	$(MAKE) -s -j$(JOBS) test-programs
+	BUILD=$(BUILD) $(SYSTEM_PYTHON) -m pytest $(TESTS)
+
+check-oracle: test-programs
+	tests/oracle/install.sh
+	BUILD=$(BUILD) $(DEV_CACHE)/venv/bin/python -m pytest -rs $(or $(TESTS),tests/oracle)
+
+bench: test-programs
+	tests/oracle/install.sh
+	BUILD=$(BUILD) PYTHONPATH=tests/support $(DEV_CACHE)/venv/bin/python tests/bench/$(or $(BENCH),inference).py $(ARGS)
 
 $(BUILD)/obj/%.o: %.c
 	@mkdir -p $(@D)
@@ -50,6 +72,10 @@ $(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(LIBRARY)
 
 $(BUILD)/drivers/%: $(BUILD)/obj/tests/drivers/%.o $(LIBRARY)
 	$(LINK)
+
+tidy: $(addprefix tidy/,$(filter-out $(KERNEL_ISA_SOURCES),$(shell find lib cmd tests -name '*.c')))
+tidy/%:
+	@clang-tidy --quiet $* -- $(ALL_CFLAGS) -fno-caret-diagnostics
 
 clean:
 	rm -rf $(BUILD)

@@ -56,7 +56,9 @@ static void run_tokens(void *argument, size_t index, int thread) {
 }
 
 void gk_pass_each(gk_pass *pass, size_t floats, gk_token_task *task, void *job) {
-    token_job tokens = {pass->tokens, gk_div_up(FLOATS_IN_TASK, floats), task, job};
+    /* In a long batch, tasks keep to their own cache lines of the context's pages, where positions interleave. */
+    size_t step = pass->tokens >= 4 * GK_PAGE_POSITIONS ? GK_PAGE_POSITIONS / 2 : 1;
+    token_job tokens = {pass->tokens, gk_round_up(gk_div_up(FLOATS_IN_TASK, floats), step), task, job};
     gk_pool_run(pass->workers->pool, gk_div_up(pass->tokens, tokens.step), run_tokens, &tokens);
 }
 

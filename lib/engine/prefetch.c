@@ -1,6 +1,7 @@
 #include "engine/prefetch.h"
 
 #include <math.h>
+#include <string.h>
 
 /* Few enough that a guess never queues for long behind them. */
 enum { WARMING_BYTES = 16 << 20 };
@@ -12,13 +13,22 @@ void gk_prefetch_open(gk_prefetch *p, gk_resident *resident) {
             GK_PUSH(&p->streamed, &resident->catalog.core.items[i]);
 }
 
+/* The history knows an expert by its slice of each tensor, and one tensor may hold both gate and up. */
+static void record_uses(const gk_unit *unit) {
+    const gk_weight *gate = &unit->pieces[GK_GATE].weight, *up = &unit->pieces[GK_UP].weight,
+                    *down = &unit->pieces[GK_DOWN].weight;
+    bool fused = strcmp(gate->name, up->name) == 0;
+    gk_file_add_uses(gate->file, gate->offset,
+                     (fused ? up->offset - gate->offset : 0) + gk_stored_bytes(fused ? up : gate), unit->uses);
+    if (!fused)
+        gk_file_add_uses(up->file, up->offset, gk_stored_bytes(up), unit->uses);
+    gk_file_add_uses(down->file, down->offset, gk_stored_bytes(down), unit->uses);
+}
+
 void gk_prefetch_close(gk_prefetch *p) {
-    const gk_units experts = p->resident ? p->resident->catalog.experts : (gk_units){0};
-    for (size_t i = 0; i < experts.count; i++)
-        for (uint32_t m = 0; experts.items[i].uses && m < GK_EXPERT_MATRICES; m++) {
-            const gk_weight *weight = &experts.items[i].pieces[m].weight;
-            gk_file_add_uses(weight->file, weight->offset, gk_stored_bytes(weight), experts.items[i].uses);
-        }
+    for (size_t i = 0; p->resident && i < p->resident->catalog.experts.count; i++)
+        if (p->resident->catalog.experts.items[i].uses)
+            record_uses(&p->resident->catalog.experts.items[i]);
     free(p->streamed.items);
     free(p->history.items);
 }

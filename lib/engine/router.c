@@ -83,9 +83,7 @@ static void choose(void *argument, size_t token) {
     float sum = 0;
     for (size_t i = 0; i < e->used; i++)
         sum += weights[i] = scores[chosen[i]];
-    if (e->score == GK_SCORE_SOFTMAX_OF_CHOSEN)
-        softmax(weights, e->used);
-    float factor = e->renormalise && e->score != GK_SCORE_SOFTMAX_OF_CHOSEN ? e->scale / fmaxf(sum, FLT_MIN) : e->scale;
+    float factor = e->renormalise ? e->scale / fmaxf(sum, FLT_MIN) : e->scale;
     for (size_t i = 0; i < e->used; i++)
         weights[i] *= job->scales ? factor * job->scales[chosen[i]] : factor;
 }

@@ -103,11 +103,7 @@ typedef struct {
     uint32_t count, used; /* a count of 0 is a dense layer */
     const gk_mlp *mlps;   /* [count] */
     gk_linear router;
-    enum {
-        GK_SCORE_SOFTMAX,
-        GK_SCORE_SIGMOID,
-        GK_SCORE_SOFTMAX_OF_CHOSEN,
-    } score;
+    enum { GK_SCORE_SOFTMAX, GK_SCORE_SIGMOID } score;
     gk_vector select_bias;        /* [count]: added to the scores for choosing, not for weighing */
     uint32_t groups, groups_used; /* with groups > 1, experts come from the best groups only */
     uint32_t group_best;          /* a group ranks by the sum of this many of its best scores */
