@@ -6,7 +6,7 @@
 
 #include <math.h>
 
-enum { MAX_REDIRECTS = 10, MAX_DISCARDED = 64 << 10, RECEIVE_BUFFER = 256 << 10, CONNECT_SECONDS = 10 };
+enum { MAX_REDIRECTS = 10, MAX_DISCARDED = 64 << 10, RECEIVE_BUFFER = 256 << 10, SILENT_CHECKS = 4 };
 static const double BURST_SECONDS = 0.05; /* what a rate limit lets through at once after a pause */
 
 struct gk_exchange {
@@ -20,6 +20,8 @@ struct gk_exchange {
     int redirects;
     size_t credit; /* bytes that the rate limit has been paid for */
     double held_until;
+    curl_off_t sent; /* of the upload, at the last check */
+    int silences;    /* checks in a row that found nothing had moved */
     bool in_body, stopped, cancelled;
 };
 
@@ -37,6 +39,7 @@ static size_t take_header(char *line, size_t one, size_t size, void *user) {
     curl_easy_getinfo(exchange->easy, CURLINFO_RESPONSE_CODE, &status);
     reply->status = (int)status;
     reply->host->answers = true;
+    exchange->silences = 0;
     if (exchange->in_body)
         return size; /* a trailer */
     gk_reply_take_line(reply, (gk_str){line, size});
@@ -74,6 +77,7 @@ static size_t take_body(char *bytes, size_t one, size_t size, void *user) {
     (void)one;
     gk_exchange *exchange = user;
     gk_reply *reply = &exchange->reply;
+    exchange->silences = 0;
     if (exchange->cancelled || exchange->stopped)
         return 0;
     if (is_success(exchange) && exchange->receiver.data) {
@@ -140,10 +144,6 @@ static void set_connection(gk_exchange *exchange) {
         curl_easy_setopt(easy, CURLOPT_CAINFO, bundle);
     if (GK_SETTING("SSL_CERT_DIR"))
         curl_easy_setopt(easy, CURLOPT_CAPATH, GK_SETTING("SSL_CERT_DIR"));
-    long stall = (long)ceil(gk_patience() / 3);
-    curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT, GK_MIN(stall, (long)CONNECT_SECONDS));
-    curl_easy_setopt(easy, CURLOPT_LOW_SPEED_LIMIT, 1L);
-    curl_easy_setopt(easy, CURLOPT_LOW_SPEED_TIME, stall);
     curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
     curl_easy_setopt(easy, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
@@ -183,7 +183,27 @@ static void set_request(gk_exchange *exchange) {
     curl_easy_setopt(easy, CURLOPT_PRIVATE, &exchange->transfer);
 }
 
+static double silence_allowed(void) {
+    return fmax(1, gk_patience() / 3);
+}
+
+/* Checks are counted, not seconds, so that a process that was suspended does not blame the server. */
+static void watch(void *user) {
+    gk_exchange *exchange = user;
+    curl_off_t before = exchange->sent;
+    curl_easy_getinfo(exchange->easy, CURLINFO_SIZE_UPLOAD_T, &exchange->sent);
+    if (exchange->sent != before || gk_exchange_held(exchange))
+        exchange->silences = 0;
+    if (exchange->silences++ < SILENT_CHECKS) {
+        gk_source_post(exchange->source, silence_allowed() / SILENT_CHECKS, watch, exchange);
+        return;
+    }
+    snprintf(exchange->reply.reason, sizeof exchange->reply.reason, "silent for %.0f s", silence_allowed());
+    exchange->transfer.done(&exchange->transfer, CURLE_OPERATION_TIMEDOUT);
+}
+
 static void close_hop(gk_exchange *exchange) {
+    gk_source_unpost(exchange->source, watch, exchange);
     gk_source_unpost(exchange->source, unpause, exchange);
     if (!exchange->easy)
         return;
@@ -280,6 +300,8 @@ static void send_hop(void *user) {
     set_request(exchange);
     source->requests++;
     curl_multi_add_handle(source->multi, exchange->easy);
+    exchange->silences = 0;
+    watch(exchange);
 }
 
 static const char *keep(gk_exchange *exchange, const char *text) {

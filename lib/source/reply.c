@@ -11,7 +11,7 @@
 #include <time.h>
 
 enum {
-    TRIES_BEFORE_CONTACT = 3,
+    MIN_TRIES = 3,
     MAX_ASKED_WAIT = 660, /* in all: two of the Hub's five-minute windows */
     NOTICED_WAIT = 5,
 };
@@ -34,6 +34,7 @@ static const char *const header_names[GK_HEADER_COUNT] = {
     [GK_HEADER_ERROR_CODE] = "x-error-code:",
     [GK_HEADER_ERROR_MESSAGE] = "x-error-message:",
     [GK_HEADER_REGION] = "x-amz-bucket-region:",
+    [GK_HEADER_ORIGIN] = GK_S3_ORIGIN_HEADER ":",
 };
 
 void gk_reply_take_line(gk_reply *reply, gk_str line) {
@@ -127,14 +128,15 @@ bool gk_retry_after(gk_source *source, gk_retry *retry, const gk_reply *reply, d
     retry->waited += asked;
     retry->give_up_at += asked;
     bool hopeless = reply->host->answers
-                        ? now >= retry->give_up_at || retry->waited > MAX_ASKED_WAIT
-                        : retry->failures >= TRIES_BEFORE_CONTACT || reply->result == CURLE_OPERATION_TIMEDOUT;
+                        ? (now >= retry->give_up_at && retry->failures >= MIN_TRIES) || retry->waited > MAX_ASKED_WAIT
+                        : retry->failures >= MIN_TRIES || reply->result == CURLE_OPERATION_TIMEDOUT;
     if (hopeless) {
         reply->host->answers = false; /* so that the requests behind this one do not each wait as long */
         return false;
     }
     double backoff = fmin(MAX_BACKOFF, ldexp(FIRST_BACKOFF, GK_MIN(retry->failures, 16) - 1));
-    *delay = asked + fmin(backoff * (0.5 + gk_random_unit(&source->dice) / 2), retry->give_up_at - asked - now);
+    *delay =
+        asked + fmin(backoff * (0.5 + gk_random_unit(&source->dice) / 2), fmax(0, retry->give_up_at - asked - now));
     announce_wait(source, reply, asked);
     if (reply->status == 429 || asked >= NOTICED_WAIT)
         reply->host->hold_until = fmax(reply->host->hold_until, now + asked);

@@ -23,6 +23,7 @@ typedef enum {
     GK_HEADER_ERROR_CODE,
     GK_HEADER_ERROR_MESSAGE,
     GK_HEADER_REGION,
+    GK_HEADER_ORIGIN,
     GK_HEADER_COUNT,
 } gk_header;
 

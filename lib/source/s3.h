@@ -4,8 +4,9 @@
 
 #include "source/listing.h"
 
-/* Where an upload leaves the SHA-256 of the whole object. */
+/* Where an upload leaves the SHA-256 of the whole object, and the identity of the file that it copied. */
 #define GK_S3_SHA256_HEADER "x-amz-meta-sha256"
+#define GK_S3_ORIGIN_HEADER "x-amz-meta-origin"
 
 /* The URL of s3://BUCKET/KEY. libcurl signs `query` as it stands, so it must be sorted and encoded, or NULL. */
 const char *gk_s3_url(gk_arena *arena, const char *address, const char *query);

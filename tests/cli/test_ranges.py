@@ -1,0 +1,224 @@
+"""Byte ranges from origins that redirect, fail, stall, lie and change."""
+
+import os
+import ssl
+import subprocess
+import threading
+import time
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler
+
+import harness
+import pytest
+from hub import Hub, Link, Server
+from sources import drive, failure, locate, write
+
+BODY = bytes(range(256)) * 400
+
+
+@contextmanager
+def serve(root, size=2 << 20, **link):
+    data = write(root / "o/r", {"m.gguf": size})["m.gguf"]
+    with Hub(root, Link(**link)) as hub:
+        yield hub, data, {"HF_ENDPOINT": hub.url}
+
+
+@pytest.mark.parametrize("mirror", [False, True])
+@pytest.mark.parametrize("as_url", [False, True])
+def test_cut_bodies_and_refusals_change_no_byte_and_repeat_none(tmp_path, mirror, as_url):
+    with serve(tmp_path, cut=0.2, busy=0.1, mirror=mirror) as (hub, data, env):
+        result = drive("read", f"{hub.url}/o/r/resolve/main/m.gguf", 24, env={} if as_url else env)
+    assert result.stdout == data and result.count["bytes"] == len(data) and hub.stats["faults"] > 0
+
+
+def test_expired_urls_are_renewed_once_for_all_ranges(tmp_path):
+    with serve(tmp_path, cut=0.6, url_ttl=0.15, total_mbps=4) as (hub, data, env):
+        assert drive("read", "o/r", 16, env=env).stdout == data
+    assert hub.stats["expired"] > 0 and hub.stats["hub_requests"] <= 2 + hub.stats["expired"]
+
+
+def test_a_url_that_never_works_is_given_up(tmp_path):
+    with serve(tmp_path, url_ttl=-1) as (hub, _, env):
+        assert "access denied" in failure("read", "o/r", env=env)
+    assert hub.stats["cdn_requests"] < 10
+
+
+def test_a_server_that_ignores_ranges_is_read_in_one_pass(tmp_path):
+    with serve(tmp_path, ignore_range=True) as (_, data, env):
+        result = drive("read", "o/r", 8, env=env)
+    assert result.stdout == data and result.count["bytes"] == len(data)
+
+
+def test_the_token_reaches_the_hub_alone(tmp_path, private_home):
+    with serve(tmp_path, token="hf_secret") as (hub, data, env):
+        assert "gated" in failure("read", "o/r", env=env)
+        assert "hf_wrong" not in failure("read", "o/r", env={**env, "HF_TOKEN": "hf_wrong"})
+        write(private_home, {".cache/huggingface/token": b"hf_secret\r\n"})
+        assert drive("read", "o/r", 4, env=env).stdout == data
+        assert "401" in failure("read", f"{hub.url}/o/r/resolve/main/m.gguf")  # it is not HF_ENDPOINT now
+    assert hub.stats["cdn_requests"] == 4 and hub.stats["tokens_at_cdn"] == 0
+
+
+def test_the_rate_limit_covers_all_connections(tmp_path):
+    with serve(tmp_path) as (_, data, env):
+        began = time.monotonic()
+        assert drive("read", "o/r", 8, len(data) * 2, env=env).stdout == data
+    assert time.monotonic() - began >= 0.4
+
+
+def read_after(event, reference, env):
+    """Locates, lets `event` happen, and then expects reading to fail."""
+    with subprocess.Popen(
+        [harness.program("source"), "read", reference, "4"],
+        env={**os.environ, **env, "PAUSE": "1"},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+    ) as process:
+        assert process.stderr.readline() == b"located\n"
+        event()
+        out, err = process.communicate(b"\n", timeout=20)
+    assert (process.returncode, out) == (1, b"") and b"Sanitizer" not in err
+    return err.decode()
+
+
+@pytest.mark.parametrize("as_url", [False, True])
+def test_a_file_replaced_at_the_hub(tmp_path, as_url):
+    with serve(tmp_path) as (hub, data, env):
+        url = f"{hub.url}/o/r/resolve/main/m.gguf"
+        err = read_after(lambda: write(tmp_path, {"o/r/m.gguf": data[::-1]}), url, {} if as_url else env)
+    assert "has changed" in err
+
+
+def test_an_origin_that_goes_away_or_was_never_there(tmp_path):
+    with serve(tmp_path) as (hub, _, env):
+        assert "cannot reach" in read_after(hub.close, "o/r", {**env, "GGUFKIT_TIMEOUT": "1"})
+    result = drive("locate", "o/r", status=1)
+    assert "cannot reach http://127.0.0.1:1" in result.err and result.count["requests"] == 3
+
+
+@contextmanager
+def scripted(answer, context=None):
+    """A server for BODY. `answer(request, status, headers, body)` may return another (status, headers, body)."""
+
+    class Script(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+
+        def log_message(self, *_):
+            pass
+
+        def do_GET(self):
+            seen.append(self)
+            reply = 200, {"ETag": '"v1"'}, BODY
+            if "Range" in self.headers:
+                first, last = map(int, self.headers["Range"][6:].split("-"))
+                reply = 206, {**reply[1], "Content-Range": f"bytes {first}-{last}/{len(BODY)}"}, BODY[first : last + 1]
+            status, headers, body = answer(self, *reply) or reply
+            self.send_response(status)
+            for name, value in {"Content-Length": len(body), **headers}.items():
+                self.send_header(name, str(value))
+            self.end_headers()
+            self.wfile.write(b"" if self.command == "HEAD" else body)
+
+        do_HEAD = do_GET
+
+    seen = []
+    with Server(("127.0.0.1", 0), Script) as server:
+        if context:
+            server.socket = context.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            yield f"{'https' if context else 'http'}://127.0.0.1:{server.server_port}/m.gguf", seen
+        finally:
+            server.shutdown()
+
+
+@pytest.mark.parametrize(
+    ("headers", "cause"),
+    [
+        ({"ETag": '"v2"'}, "another version"),
+        ({"Content-Range": f"bytes 0-{len(BODY) - 1}/{len(BODY) + 1}"}, "another size"),
+        ({"Content-Range": f"bytes 1-{len(BODY) - 1}/{len(BODY)}"}, "other bytes"),
+        ({"Content-Range": f"bytes 0-9/{len(BODY)}"}, "more bytes"),
+        ({"Content-Range": "pages 1"}, "other bytes"),
+        ({"Content-Encoding": "gzip"}, "compresses"),
+    ],
+)
+def test_a_reply_that_is_not_what_was_asked_for(headers, cause):
+    with scripted(lambda _, status, usual, body: status == 206 and (206, usual | headers, body)) as (url, _):
+        assert cause in failure("read", url)
+
+
+def short_ranges(_, status, headers, body):
+    if status == 206:
+        first, body = int(headers["Content-Range"][6:].split("-")[0]), body[:30000]
+        return 206, headers | {"Content-Range": f"bytes {first}-{first + len(body) - 1}/{len(BODY)}"}, body
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        short_ranges,
+        lambda request, *_: request.command == "HEAD" and (403, {}, b""),
+        lambda request, *_: "If-Match" in request.headers and (200, {}, BODY),
+        lambda request, *_: request.path == "/m.gguf" and (302, {"Location": "/moved"}, b"moved"),
+    ],
+    ids=["short-ranges", "no-head", "conditions-drop-ranges", "relative-redirect"],
+)
+def test_odd_servers_still_work(answer):
+    with scripted(answer) as (url, _):
+        result = drive("read", url, 2)
+    assert result.stdout == BODY and result.count["bytes"] == len(BODY)
+
+
+@pytest.mark.parametrize(("status", "header"), [(503, {"Retry-After": 1}), (429, {"RateLimit": '"api";r=0;t=1'})])
+def test_it_waits_as_long_as_the_server_asks(status, header):
+    times = []
+    with scripted(lambda *_: times.append(time.monotonic()) or len(times) == 1 and (status, header, b"")) as (url, _):
+        locate(url)
+    assert len(times) == 2 and times[1] - times[0] >= 1
+
+
+def test_endless_waits_and_redirects_are_refused():
+    with scripted(lambda *_: (429, {"Retry-After": 86400}, b"")) as (url, _):
+        assert "too many requests" in failure("locate", url, timeout=10)
+    with scripted(lambda *_: (302, {"Location": "/m.gguf"}, b"")) as (url, _):
+        assert "too many redirects" in failure("locate", url)
+
+
+def test_a_stalled_body_is_dropped_and_resumed():
+    def stall_once(_, status, headers, body):
+        return len(seen) == 2 and (status, headers | {"Content-Length": len(body)}, body[:1000])
+
+    with scripted(stall_once) as (url, seen):
+        result = drive("read", url, env={"GGUFKIT_TIMEOUT": 3}, timeout=20)
+    assert result.stdout == BODY and seen[-1].headers["Range"].startswith("bytes=1000-")
+
+
+def test_identity_needs_a_strong_validator_and_ignores_signatures():
+    with scripted(lambda *_: None) as (url, seen):
+        signed = drive("locate", url.replace("//", "//me:secret@") + "?Signature=secret")
+        assert "secret" not in signed.out and signed.out == drive("locate", url).out and '"identity"' in signed.out
+        assert seen[0].path.endswith("?Signature=secret") and "Authorization" in seen[0].headers
+    for headers, strong in (({"ETag": 'W/"1"'}, False), ({"Last-Modified": "Wed, 01 Jan 2020 00:00:00 GMT"}, True)):
+        with scripted(lambda _, status, __, body, headers=headers: (status, headers, body)) as (url, _):
+            assert ("identity" in locate(url)["parts"][0]) == strong
+
+
+def test_a_proxy_is_used():
+    with scripted(lambda *_: None) as (url, seen):
+        assert drive("read", "http://127.0.0.1:1/m.gguf", env={"http_proxy": url[:-7]}).stdout == BODY
+    assert seen[0].path == "http://127.0.0.1:1/m.gguf"
+
+
+def test_tls_is_verified_and_never_given_up(tmp_path):
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    make = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1".split()
+    subprocess.run([*make, "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    down = (302, {"Location": "http://127.0.0.1:1/"}, b"")
+    with scripted(lambda request, *_: request.path.endswith("?down") and down, context) as (url, _):
+        assert "SSL_CERT_FILE" in failure("read", url)
+        assert drive("read", url, 3, env={"SSL_CERT_FILE": certificate}).stdout == BODY
+        assert "plain HTTP" in failure("read", url + "?down", env={"SSL_CERT_FILE": certificate})
