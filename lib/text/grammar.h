@@ -6,6 +6,14 @@
 
 #include <jansson.h>
 
+enum {
+    GK_MAX_VALUE_DEPTH = 64,      /* of arrays and objects in the output */
+    GK_MAX_SCHEMA_SHAPES = 50000, /* subschemas, once references and choices are multiplied out */
+    GK_MAX_SCHEMA_JOINED = 128,   /* subschemas that apply to one value at once */
+    GK_MAX_READINGS = 1024,       /* branches followed at once; later ones are dropped, which only narrows the output */
+    GK_MAX_INDENT = 32,           /* between a value's parts: one space, or up to two newlines and this much */
+};
+
 /* A compiled schema. It never changes, so threads may share it. */
 typedef struct gk_grammar gk_grammar;
 /* How far one reply has got. For one thread at a time. */

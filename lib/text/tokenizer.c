@@ -1,7 +1,7 @@
 /* Building a tokenizer, and tokens back to bytes. */
 #include "text/tokenizer_parts.h"
 
-enum { BYTE_CODES = 256 + 68, MAX_TOKEN_BYTES = 4096 };
+enum { BYTE_CODES = 256 + 68 };
 
 /* A printable byte is its own character. The others take those from U+0100 on, in order. */
 static void build_byte_spelling(gk_tokenizer *self) {
@@ -30,9 +30,9 @@ static bool survey_tokens(gk_tokenizer *self, gk_error *err) {
     const gk_vocab *vocab = self->vocab;
     for (int32_t token = 0; token < vocab->count; token++) {
         gk_str text = vocab->tokens[token];
-        if (text.size > MAX_TOKEN_BYTES)
+        if (text.size > GK_MAX_TOKEN_BYTES)
             return gk_fail(err, GK_LIMIT, "fetch the model again, or try another conversion of it",
-                           "token %d is longer than the limit of %d bytes", token, MAX_TOKEN_BYTES);
+                           "token %d is longer than the limit of %d bytes", token, GK_MAX_TOKEN_BYTES);
         if (vocab->spelling == GK_SPELL_METASPACE)
             note_inner_spaces(self, text);
         if (text.size && vocab->flags[token] & (GK_TOKEN_ADDED | GK_TOKEN_CONTROL)) {
@@ -47,6 +47,8 @@ static bool survey_tokens(gk_tokenizer *self, gk_error *err) {
 gk_tokenizer *gk_tokenizer_new(const gk_vocab *vocab, gk_error *err) {
     gk_tokenizer *self = GK_NEW(gk_tokenizer, 1);
     self->vocab = vocab;
+    self->plain = GK_NEW(gk_plain_tokens, 1);
+    pthread_mutex_init(&self->plain->lock, NULL);
     bool ok = survey_tokens(self, err);
     for (size_t i = 0; ok && i < vocab->split_count; i++)
         ok = (self->splits[i] = gk_split_compile(vocab->splits[i].pattern, err)) != NULL;
@@ -69,6 +71,11 @@ void gk_tokenizer_free(gk_tokenizer *tokenizer) {
     free(tokenizer->tokens.slots);
     free(tokenizer->merges.slots);
     free(tokenizer->added.items);
+    pthread_mutex_destroy(&tokenizer->plain->lock);
+    free(tokenizer->plain->tokens);
+    free(tokenizer->plain->shared);
+    gk_buf_free(&tokenizer->plain->bytes);
+    free(tokenizer->plain);
     free(tokenizer);
 }
 

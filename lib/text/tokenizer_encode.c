@@ -165,29 +165,16 @@ static bool encode_stretch(encoder *self, gk_str text, bool at_start) {
     return split(self, 0, start, self->text.size);
 }
 
-/* The first of tokens[low..high), which agree before `depth` and are longer, with at least `byte` there. */
-static size_t first_from(const gk_sorted_token *tokens, size_t low, size_t high, size_t depth, int byte) {
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if ((uint8_t)tokens[middle].text.data[depth] < byte)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
 /* The longest added token that starts `text`, or NULL. A control token must lie within its first `trusted` bytes. */
 static const gk_sorted_token *longest_added(const gk_tokenizer *tokenizer, gk_str text, size_t trusted) {
     const gk_sorted_token *tokens = tokenizer->added.items, *best = NULL;
-    size_t low = 0, high = tokenizer->added.count;
-    for (size_t depth = 0; depth < text.size && low < high; depth++) {
-        int byte = (uint8_t)text.data[depth];
-        low = first_from(tokens, low, high, depth, byte);
-        high = first_from(tokens, low, high, depth, byte + 1);
-        for (; low < high && tokens[low].text.size == depth + 1; low++)
-            if (depth < trusted || !(tokenizer->vocab->flags[tokens[low].token] & GK_TOKEN_CONTROL))
-                best = &tokens[low];
+    gk_token_range range = {0, tokenizer->added.count};
+    for (size_t depth = 0; depth < text.size && range.low < range.high; depth++) {
+        range = gk_narrow_tokens(tokens, range, depth, text.data[depth]);
+        if (range.low == range.high || tokens[range.low].text.size > depth + 1)
+            continue;
+        if (depth < trusted || !(tokenizer->vocab->flags[tokens[range.low].token] & GK_TOKEN_CONTROL))
+            best = &tokens[range.low];
     }
     return best;
 }

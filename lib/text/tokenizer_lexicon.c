@@ -50,16 +50,3 @@ void gk_lexicon_build(gk_lexicon *lexicon, const gk_str *strings, size_t count) 
 int32_t gk_lexicon_find(const gk_lexicon *lexicon, gk_str text) {
     return (int32_t)(*slot_for(lexicon, text, gk_lexicon_hash(lexicon, text)) & PLACE_MASK) - 1;
 }
-
-static int compare_tokens(const void *left, const void *right) {
-    const gk_sorted_token *a = left, *b = right;
-    int order = memcmp(a->text.data, b->text.data, GK_MIN(a->text.size, b->text.size));
-    if (order)
-        return order;
-    return a->text.size != b->text.size ? (a->text.size < b->text.size ? -1 : 1) : a->token - b->token;
-}
-
-void gk_sort_tokens(gk_sorted_token *tokens, size_t count) {
-    if (count)
-        qsort(tokens, count, sizeof *tokens, compare_tokens);
-}

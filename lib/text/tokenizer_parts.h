@@ -6,9 +6,10 @@
 
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
+#include <pthread.h>
 
 #define GK_METASPACE "\xe2\x96\x81"
-enum { GK_METASPACE_SIZE = sizeof GK_METASPACE - 1 };
+enum { GK_METASPACE_SIZE = sizeof GK_METASPACE - 1, GK_MAX_TOKEN_BYTES = 4096 };
 
 /* Finds a string's place in an array. A slot is a sixth the size of gk_map's, which is what makes it quick to build. */
 typedef struct {
@@ -29,6 +30,27 @@ typedef struct {
 
 void gk_sort_tokens(gk_sorted_token *tokens, size_t count);
 
+typedef struct {
+    uint32_t low, high;
+} gk_token_range;
+
+/* Those of a range, which agree in their first `depth` bytes, that go on with `byte`. */
+gk_token_range gk_narrow_tokens(const gk_sorted_token *tokens, gk_token_range range, size_t depth, uint8_t byte);
+
+/* The tokens that are plain text, sorted by their bytes. */
+typedef struct {
+    pthread_mutex_t lock;
+    gk_sorted_token *tokens;
+    uint16_t *shared; /* how many bytes each has in common with the one before */
+    size_t count;
+    gk_buf bytes;
+} gk_plain_tokens;
+
+/* Made on the first call, as only constrained sampling needs it. */
+const gk_plain_tokens *gk_tokenizer_plain(const gk_tokenizer *tokenizer);
+/* Appends the bytes of a token that is plain text, and none for a marker such as "<think>". */
+void gk_plain_bytes(const gk_tokenizer *tokenizer, int32_t token, gk_buf *out);
+
 struct gk_tokenizer {
     const gk_vocab *vocab;
     gk_lexicon tokens, merges;
@@ -39,6 +61,7 @@ struct gk_tokenizer {
     int32_t byte_tokens[256];
     uint16_t byte_to_code[256]; /* GPT-2's spelling */
     uint8_t code_to_byte[512];
+    gk_plain_tokens *plain;
 };
 
 /* Compiles a pattern as Oniguruma, which tokenizer.json's patterns are written for, would read it. */
