@@ -41,9 +41,9 @@ typedef struct {
     uint64_t vectors, matrices, experts, largest;
 } unit_sizes;
 
-static unit_sizes measure(const gk_budget *budget, const gk_catalog *catalog) {
+static unit_sizes measure(const gk_budget *budget, const gk_inventory *inventory) {
     unit_sizes sizes = {0};
-    const gk_units groups[] = {catalog->core, catalog->experts};
+    const gk_units groups[] = {inventory->core, inventory->experts};
     for (size_t g = 0; g < GK_COUNT(groups); g++)
         for (size_t i = 0; i < groups[g].count; i++) {
             const gk_unit *unit = &groups[g].items[i];
@@ -72,13 +72,13 @@ static bool survey(gk_units units, uint64_t *bytes) {
 }
 
 /* The embeddings that no core unit holds, and what their rows would take in the heap. */
-static bool survey_rows(const gk_catalog *catalog, uint64_t *bytes, uint64_t *heap_bytes) {
-    const gk_weight *tables[] = {&catalog->plan->embedding, &catalog->plan->side.embedding};
+static bool survey_rows(const gk_inventory *inventory, uint64_t *bytes, uint64_t *heap_bytes) {
+    const gk_weight *tables[] = {&inventory->plan->embedding, &inventory->plan->side.embedding};
     bool mappable = true;
     for (size_t i = 0; i < GK_COUNT(tables); i++) {
         if (!tables[i]->rows)
             continue;
-        *bytes += catalog->weights[tables[i]->id].count ? 0 : gk_stored_bytes(tables[i]);
+        *bytes += inventory->weights[tables[i]->id].count ? 0 : gk_stored_bytes(tables[i]);
         *heap_bytes += gk_stored_bytes(tables[i]) + (uint64_t)tables[i]->rows * 2 * GK_DIRECT_ALIGNMENT;
         mappable = mappable && gk_file_map(tables[i]->file);
     }
@@ -99,31 +99,31 @@ static uint64_t pin(const gk_budget *budget, gk_units core, uint64_t room) {
 }
 
 /* The most that one token's experts take in any layer. */
-static uint64_t layer_demand(const gk_budget *budget, const gk_catalog *catalog) {
+static uint64_t layer_demand(const gk_budget *budget, const gk_inventory *inventory) {
     uint64_t most = 0;
-    for (uint32_t i = 0; i < catalog->plan->layer_count; i++)
-        if (catalog->routed[i].count)
-            most = GK_MAX(most, catalog->plan->layers[i].experts.used *
-                                    gk_budget_lay_out(budget, catalog->routed[i].items).total);
+    for (uint32_t i = 0; i < inventory->plan->layer_count; i++)
+        if (inventory->routed[i].count)
+            most = GK_MAX(most, inventory->plan->layers[i].experts.used *
+                                    gk_budget_lay_out(budget, inventory->routed[i].items).total);
     return most;
 }
 
-bool gk_budget_share(gk_budget *budget, gk_catalog *catalog, const gk_engine_options *options, uint64_t reserved,
+bool gk_budget_share(gk_budget *budget, gk_inventory *inventory, const gk_engine_options *options, uint64_t reserved,
                      gk_error *err) {
     /* By default, leave room for the context and for everything else on the machine. */
     uint64_t available = gk_memory_available(), spare = GK_MIN(available / 2, GK_MAX(available / 8, GK_GIB));
     *budget = (gk_budget){.ram = options->ram ? options->ram : available - spare};
     uint64_t row_bytes = 0;
-    bool core_mappable = survey(catalog->core, &budget->model_bytes);
-    bool experts_mappable = survey(catalog->experts, &budget->model_bytes);
-    bool rows_mappable = survey_rows(catalog, &budget->model_bytes, &row_bytes);
+    bool core_mappable = survey(inventory->core, &budget->model_bytes);
+    bool experts_mappable = survey(inventory->experts, &budget->model_bytes);
+    bool rows_mappable = survey_rows(inventory, &budget->model_bytes, &row_bytes);
 
     budget->mapped = core_mappable && experts_mappable && rows_mappable && !options->direct_io;
-    unit_sizes sizes = measure(budget, catalog);
+    unit_sizes sizes = measure(budget, inventory);
     uint64_t converted = sizes.vectors + sizes.matrices + sizes.experts;
     if (budget->mapped && budget->model_bytes + converted + reserved <= budget->ram) {
         budget->all_fit = true;
-        budget->pinned_bytes = pin(budget, catalog->core, UINT64_MAX);
+        budget->pinned_bytes = pin(budget, inventory->core, UINT64_MAX);
         budget->heap_bytes = sizes.experts;
         budget->window = UINT64_MAX;
         return true;
@@ -133,16 +133,16 @@ bool gk_budget_share(gk_budget *budget, gk_catalog *catalog, const gk_engine_opt
     uint64_t outside = available - GK_MIN(available, GK_MIN(budget->ram, budget->model_bytes));
     budget->mapped = false;
     budget->direct = options->direct_io || outside < GK_MIN(budget->ram, budget->model_bytes);
-    sizes = measure(budget, catalog);
+    sizes = measure(budget, inventory);
     uint64_t least_heap = GK_MAX(LEAST_UNITS * sizes.largest, GK_MIB), least = reserved + sizes.vectors + least_heap;
     if (budget->ram < least)
         return gk_fail(err, GK_NO_FIT, "raise --ram, or shorten the prompt",
                        "%s of memory is too little for this model and batch: it needs at least %" PRIu64 " MiB",
                        gk_size_label(budget->ram).text, gk_div_up(least, GK_MIB));
 
-    uint64_t room = budget->ram - reserved, free_room = room - sizes.vectors, demand = layer_demand(budget, catalog);
+    uint64_t room = budget->ram - reserved, free_room = room - sizes.vectors, demand = layer_demand(budget, inventory);
     uint64_t stream = GK_MIN(GK_MAX(least_heap, 3 * demand), free_room);
-    budget->pinned_bytes = pin(budget, catalog->core, free_room - stream);
+    budget->pinned_bytes = pin(budget, inventory->core, free_room - stream);
     budget->heap_bytes = room - budget->pinned_bytes;
     uint64_t unpinned = sizes.vectors + sizes.matrices + sizes.experts - budget->pinned_bytes;
     budget->all_fit = budget->heap_bytes >= unpinned + least_heap;

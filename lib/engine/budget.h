@@ -2,8 +2,8 @@
 #ifndef GK_ENGINE_BUDGET_H
 #define GK_ENGINE_BUDGET_H
 
-#include "engine/catalog.h"
 #include "engine/engine.h"
+#include "engine/inventory.h"
 
 typedef struct {
     uint64_t ram, model_bytes;
@@ -15,7 +15,7 @@ typedef struct {
 } gk_budget;
 
 /* Also marks the units that are pinned. `reserved` bytes go to activations. */
-bool gk_budget_share(gk_budget *budget, gk_catalog *catalog, const gk_engine_options *options, uint64_t reserved,
+bool gk_budget_share(gk_budget *budget, gk_inventory *inventory, const gk_engine_options *options, uint64_t reserved,
                      gk_error *err);
 
 /* Offsets in a unit's memory. What lies between `kept` and `total` is needed only until its pieces are converted. */

@@ -20,10 +20,10 @@ static int compare_ids(const void *a, const void *b) {
 }
 
 /* A tied head holds the row already, if it is in memory. */
-static gk_unit *unit_of_row(gk_catalog *catalog, const gk_weight *table, uint32_t row) {
-    gk_units panels = catalog->weights[table->id];
+static gk_unit *unit_of_row(gk_inventory *inventory, const gk_weight *table, uint32_t row) {
+    gk_units panels = inventory->weights[table->id];
     gk_unit *panel = panels.count ? &panels.items[row / panels.items->pieces->weight.rows] : NULL;
-    return panel && panel->pinned && panel->state == GK_READY ? panel : gk_catalog_row(catalog, table, row);
+    return panel && panel->pinned && panel->state == GK_READY ? panel : gk_inventory_row(inventory, table, row);
 }
 
 static void unpack_rows(void *argument, const uint32_t *which, size_t count) {
@@ -46,7 +46,7 @@ bool gk_run_embedding(gk_pass *pass, const gk_weight *table, float scale, gk_row
         job.uses[token] = (use){pass->places[token].id, token};
     qsort(job.uses, pass->tokens, sizeof *job.uses, compare_ids);
     for (size_t u = 0; u < pass->tokens; u++) {
-        gk_unit *unit = unit_of_row(&pass->resident->catalog, table, job.uses[u].id);
+        gk_unit *unit = unit_of_row(&pass->resident->inventory, table, job.uses[u].id);
         if (job.units.count && job.units.items[job.units.count - 1] == unit)
             continue;
         GK_PUSH(&job.units, unit);
@@ -56,7 +56,7 @@ bool gk_run_embedding(gk_pass *pass, const gk_weight *table, float scale, gk_row
 
     /* The rows go first, and the layers' weights follow while they are on their way. */
     gk_resident_expect(pass->resident, job.units.items, job.units.count);
-    gk_prefetch_core(pass->prefetch, pass->resident->catalog.core.items);
+    gk_prefetch_core(pass->prefetch, pass->resident->inventory.core.items);
     bool ok = gk_resident_sweep(pass->resident, job.units.items, job.units.count, unpack_rows, &job, pass->err);
     free(job.uses);
     free(job.units.items);

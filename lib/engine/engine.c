@@ -140,7 +140,7 @@ bool gk_engine_feed(gk_engine *e, const gk_segment *segment, gk_error *err) {
 
 bool gk_engine_feed_saved(gk_engine *e, gk_sequence *sequence, const int32_t *tokens, size_t count, const char *path,
                           bool *reused, gk_error *err) {
-    uint64_t key = gk_snapshot_key(&e->resident.catalog, &e->memory, tokens, count);
+    uint64_t key = gk_snapshot_key(&e->resident.inventory, &e->memory, tokens, count);
     if (!gk_snapshot_load(sequence, path, key, tokens, count, reused, err))
         return false;
     return *reused || (gk_engine_feed(e, &(gk_segment){sequence, tokens, count, 0, NULL}, err) &&
@@ -150,9 +150,9 @@ bool gk_engine_feed_saved(gk_engine *e, gk_sequence *sequence, const int32_t *to
 bool gk_engine_preload(gk_engine *e, gk_error *err) {
     gk_resident *r = &e->resident;
     gk_unit_list units = {0};
-    for (size_t i = 0; i < r->catalog.core.count; i++)
-        if (r->catalog.core.items[i].pinned)
-            GK_PUSH(&units, &r->catalog.core.items[i]);
+    for (size_t i = 0; i < r->inventory.core.count; i++)
+        if (r->inventory.core.items[i].pinned)
+            GK_PUSH(&units, &r->inventory.core.items[i]);
     bool ok = gk_resident_sweep(r, units.items, units.count, NULL, NULL, err);
     if (!ok)
         gk_prefetch_stop(&e->prefetch);

@@ -39,7 +39,7 @@ typedef struct {
 } experts_job;
 
 static size_t expert_number(const gk_pass *pass, const gk_unit *unit) {
-    return unit - pass->resident->catalog.routed[pass->layer].items;
+    return unit - pass->resident->inventory.routed[pass->layer].items;
 }
 
 static int compare_keys(const void *a, const void *b) {
@@ -48,7 +48,7 @@ static int compare_keys(const void *a, const void *b) {
 }
 
 gk_unit_list gk_experts_chosen(const gk_pass *pass, const gk_routing *routing) {
-    gk_units all = pass->resident->catalog.routed[pass->layer];
+    gk_units all = pass->resident->inventory.routed[pass->layer];
     GK_LIST(uint64_t) keys = {0};
     for (uint32_t i = 0; i < all.count; i++)
         if (routing->counts[i])

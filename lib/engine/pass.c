@@ -152,7 +152,7 @@ bool gk_pass_project(gk_pass *pass, const gk_projection *projections, size_t cou
         work.product.tokens = pass->tokens;
         work.product.inputs = gk_pass_input(pass, p->input, gk_resident_type(p->weight));
         work.product.outputs = p->outputs ? p->outputs : row_pointers(pass, p->output);
-        gk_units panels = pass->resident->catalog.weights[p->weight->id];
+        gk_units panels = pass->resident->inventory.weights[p->weight->id];
         for (size_t i = 0; i < panels.count; i++) {
             work.product.first_output = panels.items[i].first_row;
             GK_PUSH(&job.panels, &panels.items[i]);

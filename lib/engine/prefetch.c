@@ -8,9 +8,9 @@ enum { WARMING_BYTES = 16 << 20 };
 
 void gk_prefetch_open(gk_prefetch *p, gk_resident *resident) {
     *p = (gk_prefetch){.resident = resident};
-    for (size_t i = 0; i < resident->catalog.core.count; i++)
-        if (!resident->catalog.core.items[i].pinned)
-            GK_PUSH(&p->streamed, &resident->catalog.core.items[i]);
+    for (size_t i = 0; i < resident->inventory.core.count; i++)
+        if (!resident->inventory.core.items[i].pinned)
+            GK_PUSH(&p->streamed, &resident->inventory.core.items[i]);
 }
 
 /* The history knows an expert by its slice of each tensor, and one tensor may hold both gate and up. */
@@ -26,9 +26,9 @@ static void record_uses(const gk_unit *unit) {
 }
 
 void gk_prefetch_close(gk_prefetch *p) {
-    for (size_t i = 0; p->resident && i < p->resident->catalog.experts.count; i++)
-        if (p->resident->catalog.experts.items[i].uses)
-            record_uses(&p->resident->catalog.experts.items[i]);
+    for (size_t i = 0; p->resident && i < p->resident->inventory.experts.count; i++)
+        if (p->resident->inventory.experts.items[i].uses)
+            record_uses(&p->resident->inventory.experts.items[i]);
     free(p->streamed.items);
     free(p->history.items);
 }
@@ -36,9 +36,9 @@ void gk_prefetch_close(gk_prefetch *p) {
 static void request_pinned(gk_prefetch *p) {
     gk_resident *r = p->resident;
     gk_store_hold(r->store);
-    for (size_t i = 0; i < r->catalog.core.count; i++)
-        if (r->catalog.core.items[i].pinned && r->catalog.core.items[i].state == GK_ABSENT)
-            gk_resident_start(r, &r->catalog.core.items[i], GK_SOON);
+    for (size_t i = 0; i < r->inventory.core.count; i++)
+        if (r->inventory.core.items[i].pinned && r->inventory.core.items[i].state == GK_ABSENT)
+            gk_resident_start(r, &r->inventory.core.items[i], GK_SOON);
     gk_store_resume(r->store);
     p->core_requested = true;
 }
@@ -71,9 +71,9 @@ static int compare_demand(const void *a, const void *b) {
 
 /* The history also gives eviction its first idea of how often each expert is used. */
 static void read_history(gk_prefetch *p) {
-    const gk_catalog *catalog = &p->resident->catalog;
-    for (uint32_t layer = 0; layer < catalog->plan->layer_count; layer++) {
-        gk_units experts = catalog->routed[layer];
+    const gk_inventory *inventory = &p->resident->inventory;
+    for (uint32_t layer = 0; layer < inventory->plan->layer_count; layer++) {
+        gk_units experts = inventory->routed[layer];
         float total = 0;
         for (size_t i = 0; i < experts.count; i++) {
             const gk_weight *weight = &experts.items[i].pieces[GK_DOWN].weight;
@@ -86,7 +86,7 @@ static void read_history(gk_prefetch *p) {
                 GK_PUSH(&p->history, unit);
             float share = (unit->demand.steady + 1) / (total + (float)experts.count);
             unit->demand.steady = unit->demand.recent =
-                fminf(share * (float)catalog->plan->layers[layer].experts.used, 1);
+                fminf(share * (float)inventory->plan->layers[layer].experts.used, 1);
         }
     }
     if (p->history.count)
@@ -123,8 +123,8 @@ bool gk_prefetch_wants_guess(const gk_prefetch *p, uint32_t layer) {
     const gk_resident *r = p->resident;
     if (r->budget.mapped || r->options.no_look_ahead)
         return false;
-    for (size_t i = 0; i < r->catalog.routed[layer].count; i++)
-        if (r->catalog.routed[layer].items[i].state == GK_ABSENT)
+    for (size_t i = 0; i < r->inventory.routed[layer].count; i++)
+        if (r->inventory.routed[layer].items[i].state == GK_ABSENT)
             return true;
     return false;
 }
@@ -148,7 +148,7 @@ void gk_prefetch_guess(gk_prefetch *p, gk_unit *const *experts, size_t count) {
 }
 
 void gk_prefetch_routed(gk_prefetch *p, uint32_t layer, const uint32_t *counts, size_t tokens) {
-    gk_units experts = p->resident->catalog.routed[layer];
+    gk_units experts = p->resident->inventory.routed[layer];
     gk_demand retention = gk_demand_retention(tokens);
     for (size_t i = 0; i < experts.count; i++) {
         gk_unit *unit = &experts.items[i];
@@ -165,18 +165,18 @@ static uint64_t absent_remote_bytes(const gk_unit *unit) {
 
 uint64_t gk_prefetch_expected_bytes(const gk_prefetch *p, size_t prompt, size_t generated) {
     const gk_resident *r = p->resident;
-    const gk_plan *plan = r->catalog.plan;
+    const gk_plan *plan = r->inventory.plan;
     if (r->budget.mapped)
         return 0;
     /* What neither memory nor the disk cache can keep comes again for each token that uses it. */
     double passes = generated ? (double)generated - 1 : 0, bytes = 0, streamed = 0, touched = 0, each_token = 0;
-    for (size_t i = 0; i < r->catalog.core.count; i++) {
-        double remote = (double)absent_remote_bytes(&r->catalog.core.items[i]);
+    for (size_t i = 0; i < r->inventory.core.count; i++) {
+        double remote = (double)absent_remote_bytes(&r->inventory.core.items[i]);
         bytes += remote;
-        streamed += r->catalog.core.items[i].pinned ? 0 : remote;
+        streamed += r->inventory.core.items[i].pinned ? 0 : remote;
     }
     for (uint32_t layer = 0; layer < plan->layer_count; layer++) {
-        gk_units experts = r->catalog.routed[layer];
+        gk_units experts = r->inventory.routed[layer];
         double remote = 0, share = experts.count ? (double)plan->layers[layer].experts.used / (double)experts.count : 0;
         for (size_t i = 0; i < experts.count; i++)
             remote += (double)absent_remote_bytes(&experts.items[i]);

@@ -22,7 +22,7 @@ static float unit_worth(void *resident, void *tenant) {
         return INFINITY;
     if (unit->expected)
         return 2 * EARLY_WORTH;
-    uint32_t stages = r->catalog.plan->layer_count + 1, ahead = (unit->stage + stages - r->stage - 1) % stages + 1;
+    uint32_t stages = r->inventory.plan->layer_count + 1, ahead = (unit->stage + stages - r->stage - 1) % stages + 1;
     bool due = unit->reason == GK_PLANNED || (unit->reason == GK_GUESSED && (ahead == 1 || ahead == stages));
     if (due || unit->state == GK_LOADING)
         return EARLY_WORTH;
@@ -144,7 +144,7 @@ bool gk_resident_at_hand(gk_resident *r, gk_unit *unit) {
 }
 
 bool gk_resident_vectors_at_hand(gk_resident *r, uint32_t stage) {
-    gk_units units = r->catalog.stages[stage];
+    gk_units units = r->inventory.stages[stage];
     for (size_t i = 0; i < units.count; i++)
         if (units.items[i].kind == GK_UNIT_VECTOR && !gk_resident_at_hand(r, &units.items[i]))
             return false;
@@ -290,7 +290,7 @@ bool gk_resident_sweep(gk_resident *r, gk_unit *const *units, size_t count, gk_u
 
 bool gk_resident_enter(gk_resident *r, uint32_t stage, gk_error *err) {
     r->stage = stage;
-    gk_units units = r->catalog.stages[stage];
+    gk_units units = r->inventory.stages[stage];
     gk_unit_list vectors = {0};
     for (size_t i = 0; i < units.count; i++)
         if (units.items[i].kind == GK_UNIT_VECTOR && (units.items[i].state != GK_READY || units.items[i].reason))
@@ -301,7 +301,7 @@ bool gk_resident_enter(gk_resident *r, uint32_t stage, gk_error *err) {
 }
 
 void gk_resident_cancel_all(gk_resident *r) {
-    const gk_units core = r->catalog.core;
+    const gk_units core = r->inventory.core;
     for (size_t i = 0; i < core.count; i++)
         if (core.items[i].state == GK_LOADING)
             gk_resident_cancel(r, &core.items[i]);
@@ -317,11 +317,11 @@ bool gk_resident_open(gk_resident *r, const gk_plan *plan, gk_store *store, cons
     *r = (gk_resident){.store = store, .options = *options};
     pthread_mutex_init(&r->lock, NULL);
     pthread_cond_init(&r->arrival, NULL);
-    return gk_catalog_build(&r->catalog, plan, err);
+    return gk_inventory_build(&r->inventory, plan, err);
 }
 
 bool gk_resident_allot(gk_resident *r, uint64_t reserved, gk_error *err) {
-    if (!gk_budget_share(&r->budget, &r->catalog, &r->options, reserved, err))
+    if (!gk_budget_share(&r->budget, &r->inventory, &r->options, reserved, err))
         return false;
     r->memory = gk_pages_alloc(r->budget.pinned_bytes + r->budget.heap_bytes);
     if (!r->memory)
@@ -329,8 +329,8 @@ bool gk_resident_allot(gk_resident *r, uint64_t reserved, gk_error *err) {
                        gk_size_label(r->budget.pinned_bytes + r->budget.heap_bytes).text);
     r->heap = (gk_heap){.size = r->budget.heap_bytes, .worth = unit_worth, .evict = forget, .user = r};
     uint8_t *next = r->memory;
-    for (size_t i = 0; i < r->catalog.core.count; i++) {
-        gk_unit *unit = &r->catalog.core.items[i];
+    for (size_t i = 0; i < r->inventory.core.count; i++) {
+        gk_unit *unit = &r->inventory.core.items[i];
         unit->memory = next;
         next += unit->pinned ? gk_budget_lay_out(&r->budget, unit).total : 0;
     }
@@ -347,7 +347,7 @@ void gk_resident_close(gk_resident *r) {
     free(r->early.items);
     free(r->waiting.items);
     free(r->ready.items);
-    gk_catalog_free(&r->catalog);
+    gk_inventory_free(&r->inventory);
     pthread_mutex_destroy(&r->lock);
     pthread_cond_destroy(&r->arrival);
 }

@@ -10,7 +10,7 @@
 typedef GK_LIST(gk_unit *) gk_unit_list;
 
 typedef struct gk_resident {
-    gk_catalog catalog;
+    gk_inventory inventory;
     gk_store *store;
     gk_engine_options options;
     gk_budget budget;
@@ -54,7 +54,7 @@ bool gk_resident_vectors_at_hand(gk_resident *resident, uint32_t stage);
 
 /* A vector of the running stage or an earlier one; NULL if the model lacks it. */
 static inline const float *gk_resident_vector(const gk_resident *resident, const gk_vector *vector) {
-    return vector->rows ? resident->catalog.weights[vector->id].items->pieces->data : NULL;
+    return vector->rows ? resident->inventory.weights[vector->id].items->pieces->data : NULL;
 }
 
 /* For the prefetcher. Starting is false if there is no room at a fair price. */

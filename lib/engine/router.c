@@ -146,7 +146,7 @@ bool gk_route(gk_pass *pass, gk_foresight *f, gk_rows residual, gk_rows normed, 
 
 /* A guess must not wait for the router's own weights. */
 static bool router_is_at_hand(gk_pass *pass, uint32_t layer) {
-    gk_units router = pass->resident->catalog.weights[pass->plan->layers[layer].experts.router.weight.id];
+    gk_units router = pass->resident->inventory.weights[pass->plan->layers[layer].experts.router.weight.id];
     return router.items->pinned && router.count == 1 && gk_resident_at_hand(pass->resident, router.items) &&
            gk_resident_vectors_at_hand(pass->resident, layer);
 }
@@ -171,7 +171,7 @@ bool gk_look_ahead(gk_pass *pass, gk_foresight *f, gk_rows residual) {
         for (size_t token = 0; token < pass->tokens; token++) {
             uint32_t expert = guess.experts[token * e->used + rank];
             if (guess.counts[expert])
-                GK_PUSH(&likely, &pass->resident->catalog.routed[next].items[expert]);
+                GK_PUSH(&likely, &pass->resident->inventory.routed[next].items[expert]);
             guess.counts[expert] = 0;
         }
     gk_prefetch_guess(pass->prefetch, likely.items, likely.count);

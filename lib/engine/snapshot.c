@@ -22,7 +22,7 @@ static uint64_t hash_files(gk_units units, uint64_t hash) {
     return hash;
 }
 
-uint64_t gk_snapshot_key(const gk_catalog *catalog, const gk_memory_layout *layout, const int32_t *tokens,
+uint64_t gk_snapshot_key(const gk_inventory *inventory, const gk_memory_layout *layout, const int32_t *tokens,
                          size_t count) {
     uint64_t settings[] = {XXH3_64bits(GK_VERSION, sizeof GK_VERSION),
                            gk_isa_current(),
@@ -30,9 +30,9 @@ uint64_t gk_snapshot_key(const gk_catalog *catalog, const gk_memory_layout *layo
                            layout->state_floats,
                            layout->block_bytes[GK_REACH_ALL],
                            layout->block_bytes[GK_REACH_WINDOW],
-                           catalog->plan->config_hash};
+                           inventory->plan->config_hash};
     uint64_t hash = XXH3_64bits_withSeed(tokens, count * sizeof *tokens, XXH3_64bits(settings, sizeof settings));
-    return hash_files(catalog->experts, hash_files(catalog->core, hash));
+    return hash_files(inventory->experts, hash_files(inventory->core, hash));
 }
 
 static bool transfer(FILE *file, bool writing, void *bytes, size_t size, uint64_t *checksum) {

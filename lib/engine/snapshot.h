@@ -2,11 +2,11 @@
 #ifndef GK_ENGINE_SNAPSHOT_H
 #define GK_ENGINE_SNAPSHOT_H
 
-#include "engine/catalog.h"
+#include "engine/inventory.h"
 #include "engine/sequence.h"
 
 /* A hash of all that the memory's bits depend on. */
-uint64_t gk_snapshot_key(const gk_catalog *catalog, const gk_memory_layout *layout, const int32_t *tokens,
+uint64_t gk_snapshot_key(const gk_inventory *inventory, const gk_memory_layout *layout, const int32_t *tokens,
                          size_t count);
 /* The sequence stays empty, and `found` false, if the file is absent, damaged or has another key. */
 bool gk_snapshot_load(gk_sequence *sequence, const char *path, uint64_t key, const int32_t *tokens, size_t count,

@@ -1,10 +1,10 @@
-#include "engine/catalog.h"
+#include "engine/inventory.h"
 
 /* Large matrices are cut into panels of about this size, so that any of them can stream through a small budget. */
 enum { PANEL_BYTES = 8 << 20 };
 
 typedef struct {
-    gk_catalog *catalog;
+    gk_inventory *inventory;
     GK_LIST(gk_unit) core, experts;
     size_t *first_unit; /* [weight_count] */
     uint32_t stage;
@@ -16,8 +16,8 @@ static void check_type(builder *b, const gk_weight *weight) {
         b->unsupported = weight;
 }
 
-static gk_piece *one_piece(gk_catalog *catalog, const gk_weight *weight, uint32_t first_row, uint32_t rows) {
-    gk_piece *piece = GK_ARENA_NEW(&catalog->arena, gk_piece, 1);
+static gk_piece *one_piece(gk_inventory *inventory, const gk_weight *weight, uint32_t first_row, uint32_t rows) {
+    gk_piece *piece = GK_ARENA_NEW(&inventory->arena, gk_piece, 1);
     piece->weight = *weight;
     piece->weight.offset += first_row * gk_row_bytes(weight->type, weight->cols);
     piece->weight.rows = rows;
@@ -26,18 +26,18 @@ static gk_piece *one_piece(gk_catalog *catalog, const gk_weight *weight, uint32_
 
 static void add(builder *b, const gk_weight *weight, gk_unit_kind kind) {
     check_type(b, weight);
-    if (!weight->rows || b->unsupported || b->catalog->weights[weight->id].count)
+    if (!weight->rows || b->unsupported || b->inventory->weights[weight->id].count)
         return;
     uint32_t panel = weight->rows;
     if (kind == GK_UNIT_MATRIX && !weight->transposed.width)
         panel = gk_round_up(gk_div_up(PANEL_BYTES, gk_row_bytes(weight->type, weight->cols)), GK_ROW_TILE);
     b->first_unit[weight->id] = b->core.count;
     for (uint32_t row = 0; row < weight->rows; row += panel) {
-        gk_piece *piece = one_piece(b->catalog, weight, row, GK_MIN(panel, weight->rows - row));
+        gk_piece *piece = one_piece(b->inventory, weight, row, GK_MIN(panel, weight->rows - row));
         piece->as_floats = kind == GK_UNIT_VECTOR;
         GK_PUSH(&b->core,
                 (gk_unit){.kind = kind, .stage = b->stage, .first_row = row, .piece_count = 1, .pieces = piece});
-        b->catalog->weights[weight->id].count++;
+        b->inventory->weights[weight->id].count++;
     }
 }
 
@@ -92,7 +92,7 @@ static void add_expert(builder *b, const gk_mlp *mlp) {
     const gk_linear *linears[] = {[GK_GATE] = &mlp->gate, [GK_UP] = &mlp->up, [GK_DOWN] = &mlp->down};
     uint32_t count =
         mlp->gate.bias.rows || mlp->up.bias.rows || mlp->down.bias.rows ? GK_MAX_PIECES : GK_EXPERT_MATRICES;
-    gk_piece *pieces = GK_ARENA_NEW(&b->catalog->arena, gk_piece, count);
+    gk_piece *pieces = GK_ARENA_NEW(&b->inventory->arena, gk_piece, count);
     for (uint32_t i = 0; i < count; i++) {
         pieces[i].as_floats = i >= GK_EXPERT_MATRICES;
         const gk_weight *weight = pieces[i].as_floats ? &linears[i - GK_EXPERT_MATRICES]->bias : &linears[i]->weight;
@@ -124,17 +124,17 @@ static void add_layer(builder *b, const gk_layer *layer) {
 }
 
 /* Groups a run of units that is sorted by stage. */
-static gk_units *by_stage(gk_catalog *catalog, gk_units all) {
-    gk_units *groups = GK_ARENA_NEW(&catalog->arena, gk_units, catalog->plan->layer_count + 1);
+static gk_units *by_stage(gk_inventory *inventory, gk_units all) {
+    gk_units *groups = GK_ARENA_NEW(&inventory->arena, gk_units, inventory->plan->layer_count + 1);
     for (size_t i = all.count; i-- > 0;)
         groups[all.items[i].stage] = (gk_units){&all.items[i], groups[all.items[i].stage].count + 1};
     return groups;
 }
 
-bool gk_catalog_build(gk_catalog *catalog, const gk_plan *plan, gk_error *err) {
-    *catalog = (gk_catalog){.plan = plan};
-    catalog->weights = GK_ARENA_NEW(&catalog->arena, gk_units, plan->weight_count);
-    builder b = {.catalog = catalog, .first_unit = GK_NEW(size_t, plan->weight_count)};
+bool gk_inventory_build(gk_inventory *inventory, const gk_plan *plan, gk_error *err) {
+    *inventory = (gk_inventory){.plan = plan};
+    inventory->weights = GK_ARENA_NEW(&inventory->arena, gk_units, plan->weight_count);
+    builder b = {.inventory = inventory, .first_unit = GK_NEW(size_t, plan->weight_count)};
     check_type(&b, &plan->embedding);
     check_type(&b, &plan->side.embedding);
     add_vector(&b, &plan->side.norm);
@@ -144,14 +144,14 @@ bool gk_catalog_build(gk_catalog *catalog, const gk_plan *plan, gk_error *err) {
     add_vector(&b, &plan->output_norm);
     add_linear(&b, &plan->output);
 
-    catalog->core = (gk_units){b.core.items, b.core.count};
-    catalog->experts = (gk_units){b.experts.items, b.experts.count};
+    inventory->core = (gk_units){b.core.items, b.core.count};
+    inventory->experts = (gk_units){b.experts.items, b.experts.count};
     for (uint32_t id = 0; id < plan->weight_count; id++)
-        if (catalog->weights[id].count)
-            catalog->weights[id].items = &b.core.items[b.first_unit[id]];
+        if (inventory->weights[id].count)
+            inventory->weights[id].items = &b.core.items[b.first_unit[id]];
     free(b.first_unit);
-    catalog->stages = by_stage(catalog, catalog->core);
-    catalog->routed = by_stage(catalog, catalog->experts);
+    inventory->stages = by_stage(inventory, inventory->core);
+    inventory->routed = by_stage(inventory, inventory->experts);
     if (!b.unsupported)
         return true;
     const gk_type_info *type = gk_type_find(b.unsupported->type);
@@ -159,20 +159,20 @@ bool gk_catalog_build(gk_catalog *catalog, const gk_plan *plan, gk_error *err) {
                    "the weight type %s of %s is not supported", type ? type->name : "(unknown)", b.unsupported->name);
 }
 
-void gk_catalog_free(gk_catalog *catalog) {
-    free(catalog->core.items);
-    free(catalog->experts.items);
-    gk_arena_free(&catalog->arena);
+void gk_inventory_free(gk_inventory *inventory) {
+    free(inventory->core.items);
+    free(inventory->experts.items);
+    gk_arena_free(&inventory->arena);
 }
 
-gk_unit *gk_catalog_row(gk_catalog *catalog, const gk_weight *table, uint32_t row) {
-    gk_unit ***units = &catalog->rows[table != &catalog->plan->embedding];
+gk_unit *gk_inventory_row(gk_inventory *inventory, const gk_weight *table, uint32_t row) {
+    gk_unit ***units = &inventory->rows[table != &inventory->plan->embedding];
     if (!*units)
-        *units = GK_ARENA_NEW(&catalog->arena, gk_unit *, table->rows);
+        *units = GK_ARENA_NEW(&inventory->arena, gk_unit *, table->rows);
     if (!(*units)[row]) {
-        (*units)[row] = GK_ARENA_NEW(&catalog->arena, gk_unit, 1);
+        (*units)[row] = GK_ARENA_NEW(&inventory->arena, gk_unit, 1);
         *(*units)[row] = (gk_unit){
-            .kind = GK_UNIT_ROW, .first_row = row, .piece_count = 1, .pieces = one_piece(catalog, table, row, 1)};
+            .kind = GK_UNIT_ROW, .first_row = row, .piece_count = 1, .pieces = one_piece(inventory, table, row, 1)};
     }
     return (*units)[row];
 }

@@ -1,6 +1,6 @@
 /* A plan's weights as units: what is loaded, held and evicted as one. */
-#ifndef GK_ENGINE_CATALOG_H
-#define GK_ENGINE_CATALOG_H
+#ifndef GK_ENGINE_INVENTORY_H
+#define GK_ENGINE_INVENTORY_H
 
 #include "engine/eviction.h"
 #include "engine/piece.h"
@@ -53,13 +53,13 @@ typedef struct {
     gk_units *routed;  /* [layer_count]: the experts of each */
     gk_unit **rows[2]; /* [vocab_size] of the embedding and the side embedding, made on first use */
     gk_arena arena;
-} gk_catalog;
+} gk_inventory;
 
 /* Refuses a weight whose type the kernels lack. */
-bool gk_catalog_build(gk_catalog *catalog, const gk_plan *plan, gk_error *err);
-void gk_catalog_free(gk_catalog *catalog);
+bool gk_inventory_build(gk_inventory *inventory, const gk_plan *plan, gk_error *err);
+void gk_inventory_free(gk_inventory *inventory);
 /* The unit for one row of plan->embedding or plan->side.embedding. */
-gk_unit *gk_catalog_row(gk_catalog *catalog, const gk_weight *table, uint32_t row);
+gk_unit *gk_inventory_row(gk_inventory *inventory, const gk_weight *table, uint32_t row);
 
 uint64_t gk_unit_stored_bytes(const gk_unit *unit);
 /* Of the pieces that are not whole on this machine. */

@@ -1,0 +1,177 @@
+#include "settings.h"
+
+#include "base/size.h"
+#include "kernel/isa.h"
+#include "text/chat.h"
+
+#include <math.h>
+
+enum { UNSET_COUNT = -2, MOST_THREADS = 1024, MOST_SEQUENCES = 256 };
+
+static bool parse_bench(const char *text, void *target, gk_error *err) {
+    bench_shape *shape = target;
+    int64_t *fields[] = {&shape->prompt, &shape->generate, &shape->sequences};
+    const char *rest = text;
+    bool ok = shape->wanted = true;
+    gk_str word;
+    for (size_t i = 0; ok && gk_next_field(&rest, ',', &word); i++) {
+        char *number = gk_format("%.*s", GK_STR_ARG(word));
+        ok = i < GK_COUNT(fields) && gk_parse_count(number, fields[i], err) && *fields[i] >= (i != 1) &&
+             *fields[i] <= INT32_MAX;
+        free(number);
+    }
+    return (ok && shape->sequences <= MOST_SEQUENCES) ||
+           gk_fail(err, GK_USAGE, "write it as 512,64 or 64,64,8",
+                   "'%s' is not PROMPT,GENERATE[,SEQUENCES], with up to %d sequences", text, MOST_SEQUENCES);
+}
+
+static void check_combination(const gk_command *command, const settings *s, int modes) {
+    if (modes > 1)
+        gk_usage_exit(command, "--tokenize, --perplexity and --bench exclude each other");
+    if (s->models.count == 0)
+        gk_usage_exit(command, "name a model, such as ibm-granite/granite-3.1-1b-a400m-instruct");
+    if (s->models.count > 1)
+        gk_usage_exit(command, "'%s' would be a second model; a prompt goes in quotes after -p", s->models.items[1]);
+    const char *isa = getenv("GGUFKIT_ISA");
+    const struct {
+        bool clash;
+        const char *text;
+    } rules[] = {
+        {s->prompt && s->prompt_file, "-p and -f exclude each other"},
+        {s->system && s->system_file, "--system and --system-file exclude each other"},
+        {s->schema && s->schema_file, "--json-schema and --json-schema-file exclude each other"},
+        {s->raw && (s->system || s->system_file || s->reasoning),
+         "--raw has no template, so it takes no --system or --reasoning"},
+        {(s->schema || s->schema_file) && s->reasoning == GK_REASONING_ON,
+         "a JSON schema leaves no room for --reasoning on"},
+        {s->logits_file && !s->perplexity_file, "--logits goes with --perplexity"},
+        {s->prompt_cache && s->store.no_disk, "--prompt-cache writes a file, which --no-disk forbids"},
+        {isa && *isa && gk_isa_named(isa) == GK_ISA_COUNT, "GGUFKIT_ISA takes baseline, neon, avx2 or avx512"},
+        {s->max_tokens == 0, "-n takes a number of tokens, or -1 for no limit"},
+    };
+    for (size_t i = 0; i < GK_COUNT(rules); i++)
+        if (rules[i].clash)
+            gk_usage_exit(command, "%s", rules[i].text);
+}
+
+#define OPTION(NAMES, VALUE, KIND, TARGET, HELP, ...)                                                                  \
+    { .names = NAMES, .value = VALUE, .help = HELP, .kind = GK_OPTION_##KIND, .target = TARGET, __VA_ARGS__ }
+
+void parse_settings(settings *s, int argc, char **argv) {
+    *s = (settings){
+        .max_tokens = -1, .seed = UNSET_COUNT, .max_fetch = 50 * GK_GIB, .chunks = -1, .bench = {false, 512, 64, 1}};
+    gk_sampling *sampling = &s->sampling;
+    *sampling = (gk_sampling){NAN, UNSET_COUNT, NAN, NAN, NAN, NAN, NAN, UNSET_COUNT, 0};
+    int64_t threads = 0, connections = 0;
+    int cache_type = 0;
+    bool tokenize = false;
+    const gk_option options[] = {
+        {.help = "Prompt"},
+        OPTION("-m --model -hf --hf-repo", "MODEL", TEXTS, &s->models, "the model, as llama.cpp names it"),
+        OPTION("-p --prompt", "TEXT", TEXT, &s->prompt, "the prompt; standard input is appended"),
+        OPTION("-f --file", "FILE", PATH, &s->prompt_file, "read the prompt from a file"),
+        OPTION("-sys --system --system-prompt", "TEXT", TEXT, &s->system, "the system prompt"),
+        OPTION("-sysf --system-file --system-prompt-file", "FILE", PATH, &s->system_file,
+               "read the system prompt from a file"),
+        OPTION("--raw", NULL, FLAG, &s->raw, "use no chat template, and obey control tokens"),
+        OPTION("--no-stdin", NULL, FLAG, &s->no_stdin, "leave standard input alone"),
+        OPTION("--prompt-cache", "FILE", PATH, &s->prompt_cache,
+               "keep the context of the prompt's fixed start for later runs"),
+
+        {.help = "Reply"},
+        OPTION("-n --predict --n-predict", "N", COUNT, &s->max_tokens, "generate at most N tokens", .min = -1,
+               .max = INT32_MAX),
+        OPTION("-c --ctx-size", "N", COUNT, &s->context, "the context in tokens (the model's own)", .max = INT32_MAX),
+        OPTION("-r --stop --reverse-prompt", "TEXT", TEXTS, &s->stops, "end before this text; may be repeated"),
+        OPTION("-rea --reasoning", "auto|on|off", CHOICE, &s->reasoning,
+               "let the model think first, on standard error"),
+        OPTION("-j --json-schema", "SCHEMA", TEXT, &s->schema, "answer with JSON that fits this schema"),
+        OPTION("-jf --json-schema-file", "FILE", PATH, &s->schema_file, "read that schema from a file"),
+        OPTION("--ignore-eos", NULL, FLAG, &s->ignore_end, "never let the model end the reply"),
+
+        {.help = "Sampling (a model's own advice replaces these defaults)"},
+        OPTION("--temp --temperature", "T", REAL, &sampling->temperature, "0 takes the likeliest token (0.8)",
+               .max = 100),
+        OPTION("--top-k", "N", COUNT, &sampling->top_k, "keep the N likeliest; 0 keeps all (40)", .max = GK_MAX_TOKENS),
+        OPTION("--top-p", "P", REAL, &sampling->top_p, "keep the likeliest that add up to P (0.95)", .max = 1),
+        OPTION("--min-p", "P", REAL, &sampling->min_p, "drop those under P times the likeliest (0.05)", .max = 1),
+        OPTION("--repeat-penalty", "X", REAL, &sampling->repeat_penalty, "divide a recent token's logit by X (1)",
+               .min = 0.01, .max = 100),
+        OPTION("--presence-penalty", "X", REAL, &sampling->presence_penalty, "take X from a recent token's logit (0)",
+               .min = -100, .max = 100),
+        OPTION("--frequency-penalty", "X", REAL, &sampling->frequency_penalty, "the same for each time it appears (0)",
+               .min = -100, .max = 100),
+        OPTION("--repeat-last-n", "N", COUNT, &sampling->penalty_window, "how many tokens are recent; -1 is all (64)",
+               .min = -1, .max = INT32_MAX),
+        OPTION("-s --seed", "N", COUNT, &s->seed, "repeat a run; -1 draws a new seed", .min = -1, .max = 0x1p63),
+
+        {.help = "Resources"},
+        OPTION("-t --threads", "N", COUNT, &threads, "threads (one for each physical core)", .min = -1,
+               .max = MOST_THREADS),
+        OPTION("--ram", "SIZE", SIZE, &s->engine.ram, "memory for weights and activations (most of what is free)"),
+        OPTION("-ctk --cache-type-k -ctv --cache-type-v", "f16|q8_0", CHOICE, &cache_type,
+               "the type of the context's keys and values"),
+        OPTION("--no-disk", NULL, FLAG, &s->store.no_disk, "write no file, so cache nothing"),
+        OPTION("-dio --direct-io", NULL, FLAG, &s->engine.direct_io, "keep weights out of the page cache"),
+        OPTION("--no-look-ahead", NULL, FLAG, &s->engine.no_look_ahead,
+               "load no expert before the router has chosen it"),
+        OPTION("--profile", "NAME", TEXT, &s->store.profile, "keep a separate history of the experts used"),
+
+        {.help = "Network"},
+        OPTION("--max-fetch", "SIZE", SIZE, &s->max_fetch, "ask before a run that would fetch more (50G)"),
+        OPTION("--limit-rate", "RATE", SIZE, &s->store.limit_rate, "fetch at most this much a second"),
+        OPTION("--connections", "N", COUNT, &connections, "use N connections (as many as help)", .min = 1, .max = 64),
+        OPTION("--offline", NULL, FLAG, &s->store.offline, "use only what is on this machine"),
+
+        {.help = "Output"},
+        OPTION("--json", NULL, FLAG, &s->json, "print one JSON object with the text and the figures"),
+        OPTION("--stats", NULL, FLAG, &s->stats, "show speeds, hit rates and waiting on standard error"),
+        OPTION("--trace", "FILE", PATH, &s->trace_file, "write each layer's chosen experts to a file"),
+        OPTION("-q --quiet", NULL, FLAG, &s->quiet, "show no progress, notices or reasoning"),
+
+        {.help = "Other jobs"},
+        OPTION("--tokenize", NULL, FLAG, &tokenize, "print the token ids of the prompt"),
+        OPTION("--perplexity", "FILE", PATH, &s->perplexity_file, "score a text, in chunks of -c tokens (512)"),
+        OPTION("--chunks", "N", COUNT, &s->chunks, "score only the first N chunks", .min = 1, .max = INT32_MAX),
+        OPTION("--logits", "OUT", PATH, &s->logits_file, "write F32 logits for each scored position"),
+        OPTION("--bench", "[P,G[,S]]", CUSTOM, &s->bench,
+               "time a prompt of P tokens, then G more, for S sequences (512,64,1)", .parse = parse_bench),
+    };
+    const gk_command command = {
+        PROGRAM, "run a language model, fetching only the weights that it uses",
+        "MODEL [-p TEXT | -f FILE] [OPTION]...\nMODEL --tokenize | --perplexity FILE | --bench [P,G[,S]]", options,
+        GK_COUNT(options)};
+    gk_parse_command(&command, argc, argv, &s->models);
+    check_combination(&command, s, tokenize + (s->perplexity_file != NULL) + s->bench.wanted);
+    s->mode = tokenize             ? MODE_TOKENIZE
+              : s->perplexity_file ? MODE_PERPLEXITY
+              : s->bench.wanted    ? MODE_BENCH
+                                   : MODE_ANSWER;
+    s->engine.threads = (int)GK_MAX(threads, 0);
+    s->engine.small_context = cache_type == 1;
+    s->store.connections = (int)connections;
+}
+
+void free_settings(settings *s) {
+    free(s->models.items);
+    free(s->stops.items);
+}
+
+static double real_or(double given, double otherwise) {
+    return isnan(given) ? otherwise : given;
+}
+
+gk_sampling chosen_sampling(const settings *s, gk_sampling defaults) {
+    const gk_sampling *given = &s->sampling;
+    return (gk_sampling){
+        .temperature = real_or(given->temperature, defaults.temperature),
+        .top_k = given->top_k == UNSET_COUNT ? defaults.top_k : given->top_k,
+        .top_p = real_or(given->top_p, defaults.top_p),
+        .min_p = real_or(given->min_p, defaults.min_p),
+        .repeat_penalty = real_or(given->repeat_penalty, defaults.repeat_penalty),
+        .presence_penalty = real_or(given->presence_penalty, defaults.presence_penalty),
+        .frequency_penalty = real_or(given->frequency_penalty, defaults.frequency_penalty),
+        .penalty_window = given->penalty_window == UNSET_COUNT ? defaults.penalty_window : given->penalty_window,
+        .seed = s->seed < 0 ? defaults.seed : (uint64_t)s->seed,
+    };
+}

@@ -1,0 +1,15 @@
+/* Ctrl-C and a closed pipe end the program at once, but leave it a moment to save the usage history. */
+#ifndef MOE_RUN_SIGNALS_H
+#define MOE_RUN_SIGNALS_H
+
+#include <stdbool.h>
+
+void catch_signals(void);
+/* While this is on, Ctrl-C only makes should_stop true: a chat uses it to cut a reply short. */
+void survive_interrupt(bool on);
+/* Also notices that nobody reads standard output any more. */
+bool should_stop(void);
+/* Dies of the signal that was caught, if one was, so that the shell sees why. */
+void pass_on_signal(void);
+
+#endif
