@@ -18,7 +18,7 @@ MODELS = DEV_CACHE / "models"
 LLAMA_TOOLS = DEV_CACHE / "conda/bin"
 
 
-def _made(path: Path, make) -> Path:
+def made(path: Path, make) -> Path:
     """Calls make(temporary path) unless `path` exists, so that an interrupted run leaves nothing half made."""
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -37,12 +37,12 @@ def checkpoint(name: str) -> Path:
     """The folder of "granite" or "smollm"."""
     for file in FILES.split():
         url = f"https://huggingface.co/{REPOS[name]}/resolve/main/{file}"
-        _made(MODELS / name / file, lambda path, url=url: urllib.request.urlretrieve(url, path))
+        made(MODELS / name / file, lambda path, url=url: urllib.request.urlretrieve(url, path))
     return MODELS / name
 
 
 def requantised(source: Path, quant: str, target: Path) -> Path:
-    return _made(target, lambda path: _run(LLAMA_TOOLS / "llama-quantize", "--allow-requantize", source, path, quant))
+    return made(target, lambda path: _run(LLAMA_TOOLS / "llama-quantize", "--allow-requantize", source, path, quant))
 
 
 def gguf(name: str, quant: str) -> Path:
@@ -53,7 +53,7 @@ def gguf(name: str, quant: str) -> Path:
     if quant != "BF16":
         return requantised(gguf(name, "BF16"), quant, target)
     converter = Path(__file__).with_name("hf_to_gguf.py")
-    return _made(target, lambda path: _run(sys.executable, converter, checkpoint(name), path))
+    return made(target, lambda path: _run(sys.executable, converter, checkpoint(name), path))
 
 
 def split(source: Path, folder: Path) -> Path:
