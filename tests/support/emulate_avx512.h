@@ -18,10 +18,6 @@ typedef union {
     __m256 halves[2];
 } emulated_floats;
 
-static inline simde__m512i emulated_cvtepi8_epi32(__m128i x) {
-    return (emulated_ints){.halves = {_mm256_cvtepi8_epi32(x), _mm256_cvtepi8_epi32(_mm_srli_si128(x, 8))}}.whole;
-}
-
 static inline simde__m512i emulated_cvtepu16_epi32(__m256i x) {
     __m128i low = _mm256_castsi256_si128(x), high = _mm256_extracti128_si256(x, 1);
     return (emulated_ints){.halves = {_mm256_cvtepu16_epi32(low), _mm256_cvtepu16_epi32(high)}}.whole;
@@ -36,12 +32,8 @@ static inline simde__m512 emulated_cvtph_ps(__m256i x) {
 
 #undef _mm256_mask_sub_epi8
 #undef _mm512_extractf32x8_ps
-#undef _mm512_cvtps_ph
 #define _mm256_mask_sub_epi8(others, mask, a, b) _mm256_mask_mov_epi8(others, mask, _mm256_sub_epi8(a, b))
 #define _mm512_extractf32x8_ps EMULATED_HALF
-#define _mm512_cvtps_ph(x, rounding)                                                                                   \
-    _mm256_set_m128i(_mm256_cvtps_ph(EMULATED_HALF(x, 1), rounding), _mm256_cvtps_ph(EMULATED_HALF(x, 0), rounding))
-#define _mm512_cvtepi8_epi32 emulated_cvtepi8_epi32
 #define _mm512_cvtepu16_epi32 emulated_cvtepu16_epi32
 #define _mm512_cvtph_ps emulated_cvtph_ps
 

@@ -88,6 +88,28 @@ static void attend_exactly(const trial *t, const inputs *in, size_t row, double 
     free(scores);
 }
 
+/* Runs a job whose queries and results have gaps between them, and closes the gaps. */
+static float *attend_with_gaps(gk_attention_job job, const float *queries, void *scratch) {
+    size_t key_size = job.shape.key_size, token_results = job.heads * job.shape.value_size;
+    job.query_head_stride = key_size + 3;
+    job.query_stride = job.heads * job.query_head_stride + 5;
+    job.result_stride = token_results + 1;
+    float *spaced = floats(job.tokens * job.query_stride, ALL_EQUAL, NAN);
+    for (size_t token = 0; token < job.tokens; token++)
+        for (size_t head = 0; head < job.heads; head++, queries += key_size)
+            memcpy(spaced + token * job.query_stride + head * job.query_head_stride, queries, key_size * sizeof(float));
+    job.queries = spaced;
+    job.results = floats(job.tokens * job.result_stride, ALL_EQUAL, 7);
+    gk_attend(&job, scratch);
+    for (size_t token = 0; token < job.tokens; token++) {
+        const float *result = job.results + token * job.result_stride;
+        CHECK(result[token_results] == -7);
+        memmove(job.results + token * token_results, result, token_results * sizeof(float));
+    }
+    free(spaced);
+    return job.results;
+}
+
 /* `stale` is stored in every slot first, and stays in those that no token sees. */
 static float *attend(const trial *t, const inputs *in, float stale) {
     enum { OFFSET = 128 };
@@ -112,17 +134,13 @@ static float *attend(const trial *t, const inputs *in, float stale) {
                             .heads = t->heads,
                             .window = t->window,
                             .scale = in->scale,
-                            .sinks = t->sinks ? in->sinks : NULL,
-                            .queries = in->queries,
-                            .query_stride = t->heads * key_size,
-                            .query_head_stride = key_size,
-                            .results = GK_NEW(float, t->tokens * t->heads * value_size),
-                            .result_stride = t->heads * value_size};
-    gk_attend(&job, memset(scratch, stale != 0 ? 0xff : 0, gk_attention_scratch(&t->shape)));
+                            .sinks = t->sinks ? in->sinks : NULL};
+    float *results =
+        attend_with_gaps(job, in->queries, memset(scratch, stale != 0 ? 0xff : 0, gk_attention_scratch(&t->shape)));
     for (size_t i = 0; i < count; i++)
         free(pages[i]);
     free(pages), free(scratch), free(junk);
-    return job.results;
+    return results;
 }
 
 /* The length of the error over the length of the exact result. */

@@ -179,10 +179,21 @@ static void test_size(size_t size) {
     test_delta(3, size, 1e-40F);
 }
 
+static void test_the_environment_caps_the_level(void) {
+    unsetenv("GGUFKIT_ISA");
+    gk_isa best = gk_isa_choose();
+    for (gk_isa isa = 0; isa < GK_ISA_COUNT; isa++) {
+        bool present = gk_isa_use(isa);
+        setenv("GGUFKIT_ISA", gk_isa_name(isa), 1);
+        CHECK(present ? gk_isa_choose() == isa && isa <= best : gk_isa_choose() < isa);
+    }
+    CHECK(gk_isa_named("AVX2") == GK_ISA_AVX2 && gk_isa_named("avx") == GK_ISA_COUNT);
+}
+
 int main(void) {
     static const size_t sizes[] = {1, 3, 4, 7, 8, 15, 16, 17, 33, 63, 64, 65, 128, 200, 1031};
+    test_the_environment_caps_the_level();
     for (gk_isa isa = 0; isa < GK_ISA_COUNT; isa++) {
-        CHECK(gk_isa_named(gk_isa_name(isa)) == isa);
         if (!gk_isa_use(isa))
             continue;
         printf("%s\n", gk_isa_name(isa));

@@ -68,8 +68,7 @@ GK_INLINE vf vf_from_ints(vf_bits x) {
  *   vf_min(a, b), vf_max(a, b)        b where either is NaN
  *   vf_sum(x), vf_largest(x)          over the lanes
  *   vf_any_above(a, b)
- *   vf_load_f16, _bf16, _i8(from)     VF_LANES values, widened
- *   vf_store_f16(to, x)               rounded to the nearest, ties to even
+ *   vf_load_f16, _bf16(from)          VF_LANES values, widened
  *   gk_from_f16(bits)                 one value */
 #if defined(GK_SIMD_AVX512) || defined(GK_SIMD_AVX2)
 #include "kernel/simd/floats_x86.h"

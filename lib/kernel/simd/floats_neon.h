@@ -40,16 +40,6 @@ GK_INLINE vf vf_load_bf16(const void *from) {
     return vreinterpretq_f32_u32(vshll_n_u16(vreinterpret_u16_u8(vld1_u8(from)), 16));
 }
 
-GK_INLINE vf vf_load_i8(const void *from) {
-    uint32_t bytes;
-    memcpy(&bytes, from, sizeof bytes);
-    return vcvtq_f32_s32(vmovl_s16(vget_low_s16(vmovl_s8(vcreate_s8(bytes)))));
-}
-
-GK_INLINE void vf_store_f16(void *to, vf x) {
-    vst1_u8(to, vreinterpret_u8_f16(vcvt_f16_f32(x)));
-}
-
 GK_INLINE float gk_from_f16(uint16_t bits) {
     __fp16 half;
     memcpy(&half, &bits, sizeof half);

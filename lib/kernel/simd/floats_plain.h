@@ -55,23 +55,6 @@ GK_INLINE vf vf_load_bf16(const void *from) {
     return (vf)(vf_load_halves(from) << 16);
 }
 
-GK_INLINE vf vf_load_i8(const void *from) {
-    const int8_t *bytes = from;
-    return vf_from_ints((vf_bits){bytes[0], bytes[1], bytes[2], bytes[3]});
-}
-
-GK_INLINE void vf_store_f16(void *to, vf x) {
-    vf size = vf_abs(x);
-    vf_unsigned bits = (vf_unsigned)size;
-    vf normal = (vf)((bits - (112U << 23) + 0xfff + (bits >> 13 & 1)) >> 13);
-    /* Beside 0.5, a float's last bit is worth 2^-24, as a subnormal half's is. */
-    vf tiny = (vf)((vf_unsigned)(size + 0.5F) - 0x3f000000);
-    vf beyond = (vf)(0x7c00 | (((vf_bits)size > 0x7f800000) & 0x200));
-    vf half = vf_select(size < 0x1p-14F, tiny, vf_select(size < 65520.0F, normal, beyond));
-    vf_halves halves = __builtin_convertvector((vf_unsigned)half | ((vf_unsigned)x >> 16 & 0x8000), vf_halves);
-    memcpy(to, &halves, sizeof halves);
-}
-
 GK_INLINE float gk_from_f16(uint16_t bits) {
     return vf_widen_f16((vf_unsigned){bits})[0];
 }

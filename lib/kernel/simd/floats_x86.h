@@ -7,13 +7,9 @@
 #ifdef GK_SIMD_AVX512
 #define VF_OP(name) _mm512_##name
 #define VF_LOAD_HALF(from) _mm256_loadu_si256((const __m256i_u *)(from))
-#define VF_STORE_HALF(to, x) _mm256_storeu_si256((__m256i_u *)(to), x)
-#define VF_LOAD_QUARTER(from) _mm_loadu_si128((const __m128i_u *)(from))
 #else
 #define VF_OP(name) _mm256_##name
 #define VF_LOAD_HALF(from) _mm_loadu_si128((const __m128i_u *)(from))
-#define VF_STORE_HALF(to, x) _mm_storeu_si128((__m128i_u *)(to), x)
-#define VF_LOAD_QUARTER(from) _mm_loadu_si64(from)
 #endif
 
 GK_INLINE vf vf_set(float x) {
@@ -66,14 +62,6 @@ GK_INLINE vf vf_load_f16(const void *from) {
 
 GK_INLINE vf vf_load_bf16(const void *from) {
     return (vf)VF_OP(slli_epi32)(VF_OP(cvtepu16_epi32)(VF_LOAD_HALF(from)), 16);
-}
-
-GK_INLINE vf vf_load_i8(const void *from) {
-    return vf_from_ints((vf_bits)VF_OP(cvtepi8_epi32)(VF_LOAD_QUARTER(from)));
-}
-
-GK_INLINE void vf_store_f16(void *to, vf x) {
-    VF_STORE_HALF(to, VF_OP(cvtps_ph)(x, _MM_FROUND_TO_NEAREST_INT));
 }
 
 GK_INLINE float gk_from_f16(uint16_t bits) {
