@@ -5,6 +5,8 @@
 #include "source/reference.h"
 #include "store/batch.h"
 
+#include <sys/stat.h>
+
 static const char program[] = "gguf-inspect";
 
 typedef struct {
@@ -22,13 +24,23 @@ typedef struct {
     gk_error err;
 } opened;
 
+static gk_model *open_any(const job *run, const char *reference, gk_error *err) {
+    struct stat status;
+    if (run->piped.size && strcmp(reference, "-") == 0)
+        return gk_model_open_stream(stdin, reference, gk_buf_view(&run->piped), run->check, err);
+    /* The shell's <(command) is a pipe with a name. */
+    FILE *named = stat(reference, &status) == 0 && S_ISFIFO(status.st_mode) ? fopen(reference, "rbe") : NULL;
+    if (!named)
+        return gk_model_open_with(run->store, reference, &(gk_model_options){.lenient = true}, err);
+    gk_model *model = gk_model_open_stream(named, reference, gk_str_of(""), run->check, err);
+    fclose(named);
+    return model;
+}
+
 static void *open_model(void *user, const char *reference, gk_error *err) {
-    const job *run = user;
     opened *result = GK_NEW(opened, 1);
     (void)err; /* --check --json has something to print for a failure too */
-    result->model = run->piped.size && strcmp(reference, "-") == 0
-                        ? gk_model_open_stream(stdin, gk_buf_view(&run->piped), run->check, &result->err)
-                        : gk_model_open_with(run->store, reference, &(gk_model_options){.lenient = true}, &result->err);
+    result->model = open_any(user, reference, &result->err);
     return result;
 }
 

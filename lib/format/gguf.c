@@ -34,7 +34,7 @@ struct gk_gguf_scan {
     open_array arrays[GK_MAX_NESTING]; /* of the last entry, outermost first */
     int depth;
     const uint8_t *landmark; /* what must come next, after a skip */
-    bool has_merges;
+    int merges_per_token;    /* a guess */
 };
 typedef struct gk_gguf_scan gguf_scan;
 
@@ -215,6 +215,16 @@ static bool pass_landmark(pass *p) {
     return true;
 }
 
+static void guess_merges(gguf_scan *gguf, gk_str key, gk_str text) {
+    /* Vocabularies converted from tiktoken list every way to make a token. */
+    static const char *const converted[] = {"llama-bpe", "llama4", "gpt-4o", "glm4", "tekken"};
+    if (gk_str_is(key, "tokenizer.ggml.model"))
+        gguf->merges_per_token = gk_str_is(text, "gpt2");
+    for (size_t i = 0; gguf->merges_per_token == 1 && gk_str_is(key, "tokenizer.ggml.pre") && i < GK_COUNT(converted);
+         i++)
+        gguf->merges_per_token += gk_str_is(text, converted[i]);
+}
+
 static bool read_entry(pass *p) {
     gguf_scan *gguf = p->gguf;
     gk_str key, text = {0};
@@ -236,7 +246,7 @@ static bool read_entry(pass *p) {
     }
     if (!commit(p))
         return false;
-    gguf->has_merges |= gk_str_is(key, "tokenizer.ggml.model") && gk_str_is(text, "gpt2");
+    guess_merges(gguf, key, text);
     noted_entry noted = {{keep_text(p, key), value}, p->in.at - value.size};
     GK_PUSH(&gguf->entries, noted);
     return !skip_like_sibling(p, noted.entry) || pass_landmark(p);
@@ -297,9 +307,9 @@ static uint64_t likely_end(const gguf_scan *gguf, uint64_t need) {
         /* A few long strings say little about the rest. */
         uint64_t each = count > left ? GK_MIN((gguf->at - noted->at) / (count - left) + 1, 24) : 12;
         uint64_t rest = left * each;
-        /* Types follow the tokens, and so do scores or about as many merges. Later tokens are the longer ones. */
+        /* Types follow the tokens, and so do scores or merges. Later tokens are the longer ones. */
         if (gk_str_is(noted->entry.key, "tokenizer.ggml.tokens"))
-            rest += count * (4 + (gguf->has_merges ? each : 4));
+            rest += count * (4 + (gguf->merges_per_token ? gguf->merges_per_token * each : 4));
         return end + rest + rest * 2 / 5;
     }
     return end + (gguf->landmark ? 0 : need / 2); /* growth by a factor bounds the trips for any other header */

@@ -26,7 +26,7 @@ gk_model *gk_model_open_located(gk_store *store, struct gk_located *located, con
                                 gk_error *err);
 /* A lenient open of one file's bytes, of which `start` have been read already. No weight can be read. The part's size
  * is GK_SIZE_UNKNOWN if the stream is a pipe, unless `to_end` lets it be read through. */
-gk_model *gk_model_open_stream(FILE *stream, gk_str start, bool to_end, gk_error *err);
+gk_model *gk_model_open_stream(FILE *stream, const char *reference, gk_str start, bool to_end, gk_error *err);
 void gk_model_close(gk_model *model);
 
 /* A reference that names this model again. */

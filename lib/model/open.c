@@ -1,5 +1,7 @@
 #include "base/each.h"
 #include "model/opened.h"
+#include "source/warm.h"
+#include "store/revision.h"
 
 enum {
     PARTS_AT_ONCE = 64,
@@ -28,16 +30,18 @@ static gk_model *new_model(gk_store *store, size_t part_count, size_t side_count
     return model;
 }
 
+/* The rest of the first part is left until the others have been read: its vocabulary then has all of their connections.
+ */
 static void open_part(void *user, size_t index) {
     opening *job = user;
     gk_model *model = job->model;
     gk_part *part = &model->parts[index];
     gk_error err = {0};
-    const gk_header *sibling = index == 0 ? job->sibling : NULL;
-    uint64_t first_read = sibling ? FIRST_READ_WITH_SIBLING : index == 0 ? FIRST_READ : FIRST_READ_OF_LATER_PART;
+    uint64_t first_read = index > 0 ? FIRST_READ_OF_LATER_PART : job->sibling ? FIRST_READ_WITH_SIBLING : FIRST_READ;
     part->name = model->located.parts[index].name;
     part->file = gk_part_open(model->store, &model->located, index, &err);
-    if (!part->file || !gk_part_read_file(part, &model->held[index], sibling, first_read, &err))
+    if (!part->file || !gk_part_begin(part, &model->held[index], first_read, &err) ||
+        (index > 0 && !gk_part_finish(part, &model->held[index], NULL, &err)))
         job->errors[index] = err;
 }
 
@@ -46,6 +50,9 @@ static bool read_parts(gk_model *model, const gk_model_options *options, gk_erro
     opening job = {model, options->sibling ? &options->sibling->parts[0].header : NULL,
                    GK_NEW(gk_error, model->part_count)};
     gk_each(model->part_count, PARTS_AT_ONCE, open_part, NULL, &job);
+    gk_error cause;
+    if (job.errors[0].code == GK_OK && !gk_part_finish(model->parts, model->held, job.sibling, &cause))
+        job.errors[0] = cause;
     bool any_read = false, opened = true;
     for (size_t i = 0; i < model->part_count; i++)
         any_read |= job.errors[i].code == GK_OK;
@@ -123,12 +130,25 @@ gk_model *gk_model_open_located(gk_store *store, struct gk_located *located, con
     return NULL;
 }
 
+/* A model that has been seen before probably has its headers in the cache, and should cost one request. */
+static bool will_fetch_headers(gk_store *store, const struct gk_reference *reference) {
+    struct gk_located seen;
+    if (reference->kind != GK_FROM_HUB)
+        return false;
+    if (!gk_revision_recall(store, reference->text, &seen))
+        return true;
+    gk_located_free(&seen);
+    return false;
+}
+
 gk_model *gk_model_open_with(gk_store *store, const char *reference, const gk_model_options *options, gk_error *err) {
     struct gk_reference parsed;
     struct gk_located located;
     if (!gk_reference_parse(&parsed, reference, err))
         return NULL;
+    gk_warming *warming = will_fetch_headers(store, &parsed) ? gk_warming_start(gk_store_source(store)) : NULL;
     bool found = gk_store_locate(store, &parsed, &located, err);
+    gk_warming_end(warming);
     gk_reference_free(&parsed);
     return found ? gk_model_open_located(store, &located, options, err) : NULL;
 }
@@ -137,10 +157,10 @@ gk_model *gk_model_open(gk_store *store, const char *reference, gk_error *err) {
     return gk_model_open_with(store, reference, NULL, err);
 }
 
-gk_model *gk_model_open_stream(FILE *stream, gk_str start, bool to_end, gk_error *err) {
+gk_model *gk_model_open_stream(FILE *stream, const char *reference, gk_str start, bool to_end, gk_error *err) {
     gk_model *model = new_model(NULL, 1, 0);
-    model->located.reference = "-";
-    model->parts[0].name = "standard input";
+    model->located.reference = gk_arena_format(&model->arena, "%s", reference);
+    model->parts[0].name = strcmp(reference, "-") == 0 ? "standard input" : model->located.reference;
     gk_buf_str(&model->held[0], start);
     if (gk_part_read_stream(&model->parts[0], &model->held[0], stream, to_end, err) && finish(model, true, err))
         return model;

@@ -34,8 +34,10 @@ struct gk_model {
     gk_arena arena;
 };
 
+/* Reads about `bytes` of the file's start into `held`, unless it is mapped. */
+bool gk_part_begin(gk_part *part, gk_buf *held, uint64_t bytes, gk_error *err);
 /* These fill in `part`'s header and size. The header borrows from `held`, or from the file's mapping. */
-bool gk_part_read_file(gk_part *part, gk_buf *held, const gk_header *sibling, uint64_t first_read, gk_error *err);
+bool gk_part_finish(gk_part *part, gk_buf *held, const gk_header *sibling, gk_error *err);
 /* `held` starts with what has been taken from the stream already. */
 bool gk_part_read_stream(gk_part *part, gk_buf *held, FILE *stream, bool to_end, gk_error *err);
 

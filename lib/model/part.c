@@ -6,49 +6,53 @@
 
 enum { STEP = 16 << 10 };
 
-static void reserve(gk_buf *held, size_t size) {
-    if (size >= held->capacity) {
-        held->capacity = size + 1;
-        held->data = gk_realloc(held->data, held->capacity, 1);
-    }
-}
-
 /* Reading ahead is only a way to save round trips, so it makes none while the cache holds what is needed. */
-static uint64_t end_of_read(gk_file *file, const gk_scan *scan, uint64_t from, uint64_t want) {
-    uint64_t least = GK_MIN(gk_round_up(GK_MAX(scan->need, 1) + scan->skipped, STEP), scan->file_size);
-    uint64_t end = GK_MIN(gk_round_up(want + scan->skipped, STEP), scan->file_size);
+static uint64_t end_of_read(gk_file *file, const gk_scan *scan, uint64_t from) {
+    uint64_t least = GK_MIN(gk_round_up(scan->need + scan->skipped, STEP), scan->file_size);
+    uint64_t end = GK_MIN(gk_round_up(scan->want + scan->skipped, STEP), scan->file_size);
     if (gk_file_missing(file, from, least - from) == 0)
         while (end > least && gk_file_missing(file, from, end - from) > 0)
             end = least + (end - least) / STEP / 2 * STEP;
     return end;
 }
 
-static bool scan_file(gk_file *file, gk_scan *scan, gk_buf *held, uint64_t want, gk_error *err) {
-    for (held->size = 0;; want = scan->want) {
-        uint64_t have = held->size, from = have + scan->skipped;
-        uint64_t end = end_of_read(file, scan, from, want);
-        reserve(held, have + end - from);
-        uint64_t got = 0;
-        if (end > from && !gk_file_read_some(file, from, end - from, held->data + have, &got, err))
-            return false;
-        held->size = have + got;
-        if (from + got < end) /* the end of a compressed file, whose size was not known */
-            scan->file_size = from + got;
-        gk_scan_status status = gk_scan_step(scan, (const uint8_t *)held->data, held->size, err);
-        if (status != GK_SCAN_MORE)
-            return status == GK_SCAN_DONE;
-        held->size = scan->keep;
-    }
+static bool read_more(gk_file *file, gk_scan *scan, gk_buf *held, gk_error *err) {
+    uint64_t from = scan->keep + scan->skipped, length = end_of_read(file, scan, from) - from, got = 0;
+    held->capacity = scan->keep + length + 1;
+    held->data = gk_realloc(held->data, held->capacity, 1);
+    if (length > 0 && !gk_file_read_some(file, from, length, held->data + scan->keep, &got, err))
+        return false;
+    held->size = scan->keep + got;
+    if (got < length) /* the end of a compressed file, whose size was not known */
+        scan->file_size = from + got;
+    return true;
 }
 
-bool gk_part_read_file(gk_part *part, gk_buf *held, const gk_header *sibling, uint64_t first_read, gk_error *err) {
+static bool scan_on(gk_file *file, gk_scan *scan, gk_buf *held, gk_error *err) {
+    gk_scan_status status;
+    while ((status = gk_scan_step(scan, (const uint8_t *)held->data, held->size, err)) == GK_SCAN_MORE)
+        if (!read_more(file, scan, held, err))
+            return false;
+    return status == GK_SCAN_DONE;
+}
+
+bool gk_part_begin(gk_part *part, gk_buf *held, uint64_t bytes, gk_error *err) {
+    gk_scan first = {.file_size = gk_file_size(part->file), .need = 1, .want = bytes};
+    bool read = gk_file_map(part->file) || read_more(part->file, &first, held, err);
+    part->size = first.file_size;
+    return read;
+}
+
+bool gk_part_finish(gk_part *part, gk_buf *held, const gk_header *sibling, gk_error *err) {
     const uint8_t *mapped = gk_file_map(part->file);
-    gk_scan scan = {.file_size = gk_file_size(part->file), .sibling = mapped ? NULL : sibling};
-    bool read = mapped ? gk_scan_step(&scan, mapped, scan.file_size, err) == GK_SCAN_DONE
-                       : scan_file(part->file, &scan, held, first_read, err);
+    gk_scan scan = {.file_size = part->size, .sibling = mapped ? NULL : sibling};
+    size_t begun = held->size;
+    bool read =
+        mapped ? gk_scan_step(&scan, mapped, part->size, err) == GK_SCAN_DONE : scan_on(part->file, &scan, held, err);
     if (!read && scan.skipped && (err->code == GK_MALFORMED || err->code == GK_LIMIT)) {
         gk_scan_reset(&scan);
-        read = scan_file(part->file, &scan, held, first_read, err);
+        held->size = 0;
+        read = gk_part_begin(part, held, begun, err) && scan_on(part->file, &scan, held, err);
     }
     if (!read)
         gk_scan_reset(&scan);

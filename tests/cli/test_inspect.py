@@ -269,6 +269,12 @@ def test_a_pipe_is_not_read_past_the_header(path):
         assert process.stdout.read().startswith(b"a\t")
 
 
+def test_a_named_pipe(path):
+    write_gguf(path, [("k", "u8", 7)])
+    command = ["bash", "-c", '"$0" --get k <(cat "$1")', harness.program("gguf-inspect"), path]
+    assert subprocess.check_output(command) == b"7\n"
+
+
 def test_a_bad_model_does_not_stop_the_rest(path):
     write_gguf(path)
     result = inspect(path, path.with_name("absent.gguf"), path, status=1)

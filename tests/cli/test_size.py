@@ -111,6 +111,7 @@ def test_headers_cost_little_more_than_their_bytes(hub, tokens):
     local = inspect(parts[0])
     assert inspect("o/r") == local
     assert hub.stats["bytes"] <= 2 * sum(part["header_bytes"] for part in local["parts"]) + 8 * (256 << 10)
+    assert hub.stats["cdn_requests"] <= 8 + 8  # a read of each part, then one of the vocabulary in pieces
     assert inspect("o/r") == local and requests(hub) == 1
     assert inspect("o/r", HF_HUB_OFFLINE=1) == local and requests(hub) == 0
 
@@ -150,3 +151,22 @@ def test_a_compressed_shard_is_read_only_as_far_as_needed(hub, seekable):
     path.with_name("config.json").write_text("{}")
     assert harness.run("gguf-inspect", "--tensors", "o/r").out == f"a\tU8\t{24 << 20}\t{24 << 20}\n"
     assert hub.stats["bytes"] < 2 << 20
+
+
+def test_every_remote_form_names_the_same_model(hub, monkeypatch):
+    path, blob = hub.root / "o/r/sub/m-Q4_K_M.gguf", hub.root / "_ollama/library/m/1b/model"
+    for each in (path, blob):
+        write_gguf(each, vocabulary(20000), [tensor("a", [1 << 18])])
+    monkeypatch.setenv("GGUFKIT_OLLAMA_REGISTRY", hub.url)
+    expected = harness.run("gguf-inspect", "--tensors", path).out
+    pasted = f"{hub.url}/o/r/blob/main/sub/{path.name}?download=true"
+    for form in ("o/r", "o/r:q4_k_m", "hf.co/o/r:Q4_K_M", f"hf://o/r@main/sub/{path.name}", pasted, "ollama://m:1b"):
+        assert size("--bytes", form).out == f"{path.stat().st_size}\n"
+        assert harness.run("gguf-inspect", "--tensors", form).out == expected
+        assert harness.run("gguf-inspect", "-", stdin=size(form).out).out.split("\t")[1] == str(1 << 18)
+
+
+def test_a_pointer_on_a_server_has_no_size(hub):
+    (hub.root / "o/r").mkdir(parents=True)
+    (hub.root / "o/r/m.gguf").write_text("version https://git-lfs.github.com/spec/v1\n")
+    assert "Git LFS pointer" in size("o/r", status=1).err
