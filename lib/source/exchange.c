@@ -3,6 +3,7 @@
 #include "base/os.h"
 #include "base/size.h"
 #include "source/address.h"
+#include "source/spare.h"
 
 #include <math.h>
 
@@ -17,6 +18,7 @@ struct gk_exchange {
     gk_reply reply;
     CURL *easy;
     struct curl_slist *headers;
+    gk_spare_use spares;
     int redirects;
     size_t credit; /* bytes that the rate limit has been paid for */
     double held_until;
@@ -144,6 +146,8 @@ static void set_connection(gk_exchange *exchange) {
         curl_easy_setopt(easy, CURLOPT_CAINFO, bundle);
     if (GK_SETTING("SSL_CERT_DIR"))
         curl_easy_setopt(easy, CURLOPT_CAPATH, GK_SETTING("SSL_CERT_DIR"));
+    exchange->spares = (gk_spare_use){exchange->source, request->followers, false};
+    gk_spares_offer(easy, &exchange->spares);
     curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
     curl_easy_setopt(easy, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);

@@ -17,6 +17,7 @@ typedef struct {
     size_t limit;     /* of a document, which is gathered in the reply. With 0, the body is not wanted. */
     bool stay;        /* end at a redirect to another site */
     bool own_channel; /* share no connection with other running requests: servers cap the rate of each */
+    int followers;    /* requests that will soon want connections of their own to the same server */
 } gk_request;
 
 typedef struct {

@@ -1,6 +1,7 @@
 #include "source/locate.h"
 
 #include "source/hub.h"
+#include "source/range.h"
 #include "source/s3.h"
 
 static struct gk_located locate_reader(const struct gk_reference *reference) {
@@ -70,6 +71,9 @@ bool gk_locate(gk_source *source, const struct gk_reference *reference, const st
         *located = list.items[0];
         list.count = 0;
     }
+    /* The first part has the longest header, so it gets the connection that the listing left open. */
+    if (good && !known && reference->kind == GK_FROM_HUB && located->part_count > 1)
+        gk_remote_prepare(gk_remote_open(source, located->parts), NULL);
     gk_located_list_free(&list);
     return good;
 }

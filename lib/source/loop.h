@@ -38,6 +38,8 @@ struct gk_source {
     /* The network thread's own. */
     gk_arena arena;
     GK_LIST(gk_host *) hosts;
+    GK_LIST(struct gk_spare) spares;
+    int resolving; /* files that are waiting for a signed URL */
     const char *hub_site, *hub_token;
     double link_free_at; /* under a rate limit, when the bytes that were let through so far are paid for */
     uint64_t dice;

@@ -3,6 +3,7 @@
 #include "source/address.h"
 #include "source/listing.h"
 #include "source/query.h"
+#include "source/range.h"
 #include "source/s3.h"
 
 enum { LETTERS = 26 };
@@ -58,6 +59,8 @@ static void add_file(const site *place, const char *name, const gk_reply *reply,
     origin->size = size;
     if (gk_hex_parse(reply->header[GK_HEADER_LINKED_ETAG], 64, origin->sha256)) {
         gk_origin_identify(origin, gk_url_site(arena, shown) ?: shown, origin->sha256);
+        if (reply->location)
+            gk_remote_prepare(gk_remote_open(place->listing->source, origin), reply->location);
         return;
     }
     gk_hex_parse(reply->header[GK_HEADER_SHA256], 64, origin->sha256);

@@ -149,6 +149,7 @@ static void resolved(gk_query *query) {
     gk_remote *remote = query->user;
     const gk_reply *reply = &query->reply;
     gk_error err;
+    remote->source->resolving--;
     bool good = gk_reply_is_good(reply) ? check_version(remote, reply, !reply->location, &err)
                                         : fail_reply(remote, reply, &err);
     if (good) {
@@ -175,7 +176,30 @@ static void resolve(gk_remote *remote) {
         .request = {.url = remote->url, .method = hub ? "HEAD" : NULL, .service = remote->origin.kind, .stay = true},
         .ended = resolved,
         .user = remote};
+    remote->source->resolving++;
     gk_query_start(remote->source, &remote->resolving);
+}
+
+typedef struct {
+    gk_remote *remote;
+    const char *signed_url;
+} preparation;
+
+static void prepare(void *user) {
+    const preparation *asked = user;
+    gk_remote *remote = asked->remote;
+    if (!remote->redirects || remote->signed_url || remote->resolving.exchange)
+        return;
+    if (asked->signed_url) {
+        remote->signed_url = gk_strdup(asked->signed_url);
+        remote->renewal++;
+    } else {
+        resolve(remote);
+    }
+}
+
+void gk_remote_prepare(gk_remote *remote, const char *signed_url) {
+    gk_source_call(remote->source, prepare, &(preparation){remote, signed_url});
 }
 
 /* A callback may cancel its own range. False if it did, and the range is then gone. */
@@ -300,6 +324,7 @@ static void send_range(gk_range *range, double delay) {
     gk_request request = {.url = remote->signed_url ?: remote->url,
                           .headers = {bytes, match},
                           .service = origin->kind,
+                          .followers = remote->signed_url ? remote->source->resolving : 0,
                           .own_channel = remote->signed_url || origin->size > 16 * GK_MIB};
     range->renewal = remote->signed_url ? remote->renewal : 0;
     range->progressed = false;

@@ -10,6 +10,8 @@ typedef struct gk_range gk_range;
 
 /* Any thread. Copies `origin`, which must be remote, and makes no request. The source frees it when it closes. */
 gk_remote *gk_remote_open(gk_source *source, const struct gk_origin *origin);
+/* Any thread. Saves the first range a round trip: gives it a signed URL that is known, or with NULL starts to ask. */
+void gk_remote_prepare(gk_remote *remote, const char *signed_url);
 /* Any thread. Whether the server has answered a range with the whole file. */
 bool gk_remote_ignores_ranges(const gk_remote *remote);
 /* Any thread but the network's. Reads a range into memory, and waits for it. */

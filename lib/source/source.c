@@ -2,6 +2,7 @@
 
 #include "base/os.h"
 #include "source/address.h"
+#include "source/spare.h"
 
 #include <math.h>
 #include <signal.h>
@@ -201,6 +202,8 @@ void gk_source_close(gk_source *source) {
     while (source->jobs)
         gk_source_unpost(source, source->jobs->job, source->jobs->user);
     free(source->remotes.items);
+    gk_spares_close(source);
+    free(source->spares.items);
     free(source->hosts.items);
     gk_arena_free(&source->arena);
     pthread_cond_destroy(&source->changed);

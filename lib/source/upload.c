@@ -3,7 +3,8 @@
 
 #include "source/upload.h"
 
-#include "base/pool.h"
+#include "base/each.h"
+#include "base/json.h"
 #include "base/size.h"
 #include "source/address.h"
 #include "source/query.h"
@@ -12,15 +13,18 @@
 #include <openssl/sha.h>
 
 #define MIN_PART (8 * GK_MIB)
-#define MEMORY (48 * GK_MIB)
+#define MEMORY (40 * GK_MIB)
 #define MAX_PARTS 10000
 #define MAX_PART GK_GIB
 #define RECORD_SUFFIX ".ggufkit-upload"
 
+/* A part on its way. */
 typedef struct {
-    const char *etag; /* NULL until the part is in the store */
-    SHA256_CTX hash;  /* of the file, to the end of this part */
-} part;
+    char *bytes;
+    size_t size;
+    gk_reply reply;
+    gk_error err;
+} slot;
 
 typedef struct {
     gk_source *source;
@@ -28,13 +32,14 @@ typedef struct {
     const char *address, *record, *id;
     uint64_t part_size;
     size_t count, first; /* the parts before `first` were sent by an earlier run */
-    char **buffers;      /* one for each thread */
+    slot *slots;
+    size_t slot_count;
+    atomic_bool failing;
 
-    pthread_mutex_t lock; /* over the rest */
-    pthread_cond_t turn;
-    part *parts;
-    size_t hashed, recorded;
-    bool recording;
+    /* The calling thread's own. */
+    const gk_upload_watcher *watcher;
+    json_t *etags;   /* of the parts that are in the store, from the first with no gap */
+    SHA256_CTX hash; /* of the same */
     gk_error err;
     gk_arena arena;
 } upload;
@@ -112,26 +117,19 @@ static const char *id_query(upload *job) {
     return gk_arena_format(&job->arena, "uploadId=%s", gk_url_encode(&job->arena, job->id, ""));
 }
 
-/* With the lock. Says that the first `count` parts are in the store. */
-static char *record_text(const upload *job, size_t count) {
-    json_t *etags = json_array(), *hash = json_array();
-    for (size_t i = 0; i < count; i++)
-        json_array_append_new(etags, json_string(job->parts[i].etag));
-    for (size_t i = 0; count && i < GK_COUNT(job->parts->hash.h); i++)
-        json_array_append_new(hash, json_integer(job->parts[count - 1].hash.h[i]));
-    json_t *record = json_pack("{s:s,s:s,s:I,s:o,s:o}", "upload", job->id, "identity", job->origin->identity,
-                               "part_size", (json_int_t)job->part_size, "etags", etags, "hash", hash);
+/* A record that cannot be written only costs the chance to resume. */
+static void put_record(const upload *job) {
+    json_t *words = json_array();
+    for (size_t i = 0; i < GK_COUNT(job->hash.h); i++)
+        json_array_append_new(words, json_integer(job->hash.h[i]));
+    json_t *record = json_pack("{s:s,s:s,s:I,s:O,s:o}", "upload", job->id, "identity", job->origin->identity,
+                               "part_size", (json_int_t)job->part_size, "etags", job->etags, "hash", words);
     char *text = json_dumps(record, JSON_COMPACT);
-    json_decref(record);
-    return text;
-}
-
-/* Frees `text`. A record that cannot be written only costs the chance to resume. */
-static void put_record(const upload *job, char *text) {
     gk_error ignored;
     if (text)
         command(job->source, job->record, (gk_request){.method = "PUT", .upload = gk_str_of(text)}, &ignored);
     free(text);
+    json_decref(record);
 }
 
 static void forget_record(const upload *job) {
@@ -147,9 +145,9 @@ static void abandon(upload *job) {
 }
 
 static bool adopt_record(upload *job, const json_t *record) {
-    const json_t *etags = json_object_get(record, "etags"), *words = json_object_get(record, "hash");
+    json_t *etags = json_object_get(record, "etags"), *words = json_object_get(record, "hash");
     size_t count = json_array_size(etags);
-    if (!*job->origin->identity ||
+    if (!*job->origin->identity || json_array_size(words) != GK_COUNT(job->hash.h) ||
         !is_equal(json_string_value(json_object_get(record, "identity")), job->origin->identity) ||
         (uint64_t)json_integer_value(json_object_get(record, "part_size")) != job->part_size || count >= job->count)
         return false;
@@ -157,18 +155,13 @@ static bool adopt_record(upload *job, const json_t *record) {
     gk_request alive = {.url = gk_arena_format(&job->arena, "max-parts=1&%s", id_query(job))};
     if (!command(job->source, job->address, alive, &ignored) && ignored.code == GK_NOT_FOUND)
         return false;
-    for (size_t i = 0; i < count; i++)
-        job->parts[i].etag = gk_arena_format(&job->arena, "%s", json_string_value(json_array_get(etags, i)) ?: "");
-    if (count) {
-        SHA256_CTX *hash = &job->parts[count - 1].hash;
-        uint64_t bits = 8 * count * job->part_size;
-        SHA256_Init(hash);
-        for (size_t i = 0; i < GK_COUNT(hash->h); i++)
-            hash->h[i] = (SHA_LONG)json_integer_value(json_array_get(words, i));
-        hash->Nl = (SHA_LONG)bits;
-        hash->Nh = (SHA_LONG)(bits >> 32);
-    }
-    job->first = job->hashed = job->recorded = count;
+    uint64_t bits = 8 * count * job->part_size;
+    for (size_t i = 0; i < GK_COUNT(job->hash.h); i++)
+        job->hash.h[i] = (SHA_LONG)json_integer_value(json_array_get(words, i));
+    job->hash.Nl = (SHA_LONG)bits;
+    job->hash.Nh = (SHA_LONG)(bits >> 32);
+    json_array_extend(job->etags, etags);
+    job->first = count;
     return true;
 }
 
@@ -196,113 +189,73 @@ static bool begin(upload *job, gk_error *err) {
     if (good && !job->id)
         return gk_fail(err, GK_MALFORMED, "check AWS_ENDPOINT_URL", "%s: the store began no upload", job->address);
     if (good)
-        put_record(job, record_text(job, 0));
+        put_record(job);
     return good;
 }
 
-static bool is_going(upload *job) {
-    pthread_mutex_lock(&job->lock);
-    bool going = job->err.code == GK_OK;
-    pthread_mutex_unlock(&job->lock);
-    return going;
-}
-
-/* False if another part has failed. */
-static bool hash_in_turn(upload *job, size_t index, gk_str bytes) {
-    pthread_mutex_lock(&job->lock);
-    while (job->hashed < index && job->err.code == GK_OK)
-        pthread_cond_wait(&job->turn, &job->lock);
-    bool going = job->hashed == index;
-    if (going) {
-        SHA256_CTX *hash = &job->parts[index].hash;
-        if (index)
-            *hash = job->parts[index - 1].hash;
-        else
-            SHA256_Init(hash);
-        SHA256_Update(hash, bytes.data, bytes.size);
-        job->hashed++;
-        pthread_cond_broadcast(&job->turn);
-    }
-    pthread_mutex_unlock(&job->lock);
-    return going;
-}
-
-/* The last part is never recorded, so a saved hash always ends on a whole block. */
-static void note_sent(upload *job, size_t index, const char *etag) {
-    pthread_mutex_lock(&job->lock);
-    job->parts[index].etag = gk_arena_format(&job->arena, "%s", etag);
-    while (!job->recording && job->recorded + 1 < job->count && job->parts[job->recorded].etag) {
-        while (job->recorded + 1 < job->count && job->parts[job->recorded].etag)
-            job->recorded++;
-        char *text = record_text(job, job->recorded);
-        job->recording = true;
-        pthread_mutex_unlock(&job->lock);
-        put_record(job, text);
-        pthread_mutex_lock(&job->lock);
-        job->recording = false;
-    }
-    pthread_mutex_unlock(&job->lock);
-}
-
-static bool put_part(upload *job, size_t index, gk_str bytes, gk_error *err) {
-    gk_arena arena = {0};
-    gk_reply reply;
-    const char *query =
-        gk_arena_format(&arena, "partNumber=%zu&uploadId=%s", index + 1, gk_url_encode(&arena, job->id, ""));
-    bool good =
-        call(job->source, job->address, (gk_request){.url = query, .method = "PUT", .upload = bytes}, &reply, err);
-    if (good && !reply.header[GK_HEADER_ETAG])
-        good = gk_fail(err, GK_MALFORMED, "check AWS_ENDPOINT_URL", "%s: the store gave a part no ETag", job->address);
-    if (good)
-        note_sent(job, index, reply.header[GK_HEADER_ETAG]);
-    gk_reply_free(&reply);
-    gk_arena_free(&arena);
-    return good;
-}
-
-static void copy_part(void *user, size_t task, int thread) {
+static void send_part(void *user, size_t task) {
     upload *job = user;
     const struct gk_origin *origin = job->origin;
-    size_t index = job->first + task;
-    uint64_t offset = index * job->part_size;
-    gk_str bytes = {job->buffers[thread], GK_MIN(job->part_size, origin->size - offset)};
-    gk_error err;
-    if (!is_going(job) || (origin->read(origin->user, offset, bytes.size, job->buffers[thread], &err) &&
-                           (!hash_in_turn(job, index, bytes) || put_part(job, index, bytes, &err))))
+    slot *part = &job->slots[task % job->slot_count];
+    uint64_t index = job->first + task, offset = index * job->part_size;
+    part->size = GK_MIN(job->part_size, origin->size - offset);
+    if (job->failing || !origin->read(origin->user, offset, part->size, part->bytes, &part->err))
         return;
-    pthread_mutex_lock(&job->lock);
-    if (job->err.code == GK_OK)
-        job->err = err;
-    pthread_cond_broadcast(&job->turn);
-    pthread_mutex_unlock(&job->lock);
+    gk_arena arena = {0};
+    const char *id = gk_url_encode(&arena, job->id, "");
+    gk_request request = {.url = gk_arena_format(&arena, "partNumber=%zu&uploadId=%s", (size_t)index + 1, id),
+                          .method = "PUT",
+                          .upload = {part->bytes, part->size}};
+    if (call(job->source, job->address, request, &part->reply, &part->err) && !part->reply.header[GK_HEADER_ETAG])
+        gk_error_set(&part->err, GK_MALFORMED, "check AWS_ENDPOINT_URL", "%s: the store gave a part no ETag",
+                     job->address);
+    gk_arena_free(&arena);
+}
+
+/* In order. The last part is never recorded, so a saved hash always ends on a whole block. */
+static void take_part(void *user, size_t task) {
+    upload *job = user;
+    slot *part = &job->slots[task % job->slot_count];
+    if (!job->failing && part->err.code != GK_OK) {
+        job->err = part->err;
+        job->failing = true;
+    }
+    if (!job->failing) {
+        SHA256_Update(&job->hash, part->bytes, part->size);
+        json_array_append_new(job->etags, gk_json_text(gk_str_of(part->reply.header[GK_HEADER_ETAG])));
+        if (job->first + task + 1 < job->count)
+            put_record(job);
+        if (job->watcher)
+            job->watcher->stored(job->watcher->user, (job->first + task) * job->part_size + part->size);
+    }
+    gk_reply_free(&part->reply);
 }
 
 static bool copy_parts(upload *job, gk_error *err) {
-    gk_pool *pool = gk_pool_new((int)GK_MAX(1, MEMORY / job->part_size));
-    int threads = gk_pool_threads(pool);
-    job->buffers = GK_NEW(char *, threads);
-    for (int i = 0; i < threads; i++)
-        job->buffers[i] = GK_NEW(char, job->part_size);
-    gk_pool_run(pool, job->count - job->first, copy_part, job);
-    gk_pool_free(pool);
-    for (int i = 0; i < threads; i++)
-        free(job->buffers[i]);
-    free(job->buffers);
+    job->slot_count = GK_MAX(1, MEMORY / job->part_size);
+    job->slots = GK_NEW(slot, job->slot_count);
+    for (size_t i = 0; i < job->slot_count; i++)
+        job->slots[i].bytes = GK_NEW(char, job->part_size);
+    gk_each(job->count - job->first, job->slot_count, send_part, take_part, job);
+    for (size_t i = 0; i < job->slot_count; i++)
+        free(job->slots[i].bytes);
+    free(job->slots);
     *err = job->err;
-    return err->code == GK_OK;
+    return !job->failing;
 }
 
 static bool complete(upload *job, gk_error *err) {
     unsigned char digest[SHA256_DIGEST_LENGTH];
     char sha256[GK_SHA256_TEXT];
-    SHA256_Final(digest, &job->parts[job->count - 1].hash);
+    SHA256_Final(digest, &job->hash);
     gk_hex_format(digest, sha256);
     if (!check_digest(job, sha256, err))
         return false;
     gk_buf xml = {0};
     gk_buf_text(&xml, "<CompleteMultipartUpload>");
     for (size_t i = 0; i < job->count; i++)
-        gk_buf_printf(&xml, "<Part><PartNumber>%zu</PartNumber><ETag>%s</ETag></Part>", i + 1, job->parts[i].etag);
+        gk_buf_printf(&xml, "<Part><PartNumber>%zu</PartNumber><ETag>%s</ETag></Part>", i + 1,
+                      json_string_value(json_array_get(job->etags, i)) ?: "");
     gk_buf_text(&xml, "</CompleteMultipartUpload>");
     gk_reply reply;
     gk_request request = {.url = id_query(job), .method = "POST", .upload = gk_buf_view(&xml)};
@@ -335,19 +288,18 @@ static bool put_in_parts(upload *job, gk_error *err) {
     return good;
 }
 
-bool gk_upload(gk_source *source, const char *address, const struct gk_origin *origin, gk_error *err) {
-    upload job = {.source = source, .origin = origin, .address = address};
+bool gk_upload(gk_source *source, const char *address, const struct gk_origin *origin, const gk_upload_watcher *watcher,
+               gk_error *err) {
+    upload job = {.watcher = watcher, .source = source, .origin = origin, .address = address};
     job.part_size = GK_MAX(MIN_PART, gk_round_up(gk_div_up(origin->size, MAX_PARTS), GK_MIB));
     if (job.part_size > MAX_PART)
         return gk_fail(err, GK_LIMIT, "split the model", "%s: too large for one object", origin->name);
     job.count = gk_div_up(origin->size, job.part_size);
     job.record = gk_arena_format(&job.arena, "%s" RECORD_SUFFIX, address);
-    job.parts = GK_ARENA_NEW(&job.arena, part, job.count + 1);
-    pthread_mutex_init(&job.lock, NULL);
-    pthread_cond_init(&job.turn, NULL);
+    job.etags = json_array();
+    SHA256_Init(&job.hash);
     bool good = job.count > 1 ? put_in_parts(&job, err) : put_whole(&job, err);
-    pthread_cond_destroy(&job.turn);
-    pthread_mutex_destroy(&job.lock);
+    json_decref(job.etags);
     gk_arena_free(&job.arena);
     return good;
 }

@@ -12,9 +12,16 @@ bool gk_object_compare(gk_source *source, const char *address, const struct gk_o
                        gk_error *err);
 bool gk_object_delete(gk_source *source, const char *address, gk_error *err);
 
-/* Copies the bytes that `origin->read` gives to s3://BUCKET/KEY, on a few threads, within 48 MiB. The object appears
- * only if they have `origin->sha256`, where that is set. An origin with an identity resumes where an earlier call
- * stopped, on any machine, from a small record beside the object. */
-bool gk_upload(gk_source *source, const char *address, const struct gk_origin *origin, gk_error *err);
+typedef struct {
+    void (*stored)(void *user, uint64_t bytes); /* on the calling thread, with the total so far */
+    void *user;
+} gk_upload_watcher;
+
+/* Copies the bytes that `origin->read` gives to s3://BUCKET/KEY, on a few threads, in 40 MiB, or a ten-thousandth of
+ * the file if that is more. The object appears only if they have `origin->sha256`, where that is set. An origin with an
+ * identity resumes where an earlier call stopped, on any machine, from a small record beside the object. `watcher` may
+ * be NULL. */
+bool gk_upload(gk_source *source, const char *address, const struct gk_origin *origin, const gk_upload_watcher *watcher,
+               gk_error *err);
 
 #endif

@@ -222,3 +222,10 @@ def test_tls_is_verified_and_never_given_up(tmp_path):
         assert "SSL_CERT_FILE" in failure("read", url)
         assert drive("read", url, 3, env={"SSL_CERT_FILE": certificate}).stdout == BODY
         assert "plain HTTP" in failure("read", url + "?down", env={"SSL_CERT_FILE": certificate})
+
+
+def test_the_parts_of_a_url_are_resolved_once(tmp_path):
+    files = write(tmp_path / "o/r", {f"m-0000{i}-of-00002.gguf": 100_000 for i in (1, 2)})
+    with Hub(tmp_path) as hub:
+        assert drive("read", f"{hub.url}/o/r/resolve/main/m-00002-of-00002.gguf").stdout == b"".join(files.values())
+    assert hub.stats["hub_requests"] == hub.stats["cdn_requests"] == 2
