@@ -91,6 +91,10 @@ static bool read_merges(gk_vocab *vocab, const json_t *listed, gk_error *err) {
 bool gk_vocab_read_json(gk_vocab *vocab, const json_t *root, gk_error *err) {
     const json_t *model = json_object_get(root, "model");
     json_t *listed = json_object_get(model, "vocab");
+    gk_str version = gk_json_str(json_object_get(root, "version"));
+    if (version.size && !gk_str_is(version, "1.0") && !gk_str_is(version, "2.0"))
+        return gk_fail(err, GK_UNSUPPORTED, GK_VOCAB_UNSUPPORTED, "version '%.*s' is not supported",
+                       GK_STR_ARG(version));
     if (!json_is_object(model))
         return malformed("it has no model", err);
     vocab->whole_words = json_is_true(json_object_get(model, "ignore_merges"));

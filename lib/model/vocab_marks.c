@@ -71,7 +71,7 @@ void gk_vocab_mark_by_name(gk_vocab *vocab, bool promote) {
 uint8_t gk_vocab_added_flags(const json_t *entry) {
     gk_str text = gk_json_str(json_object_get(entry, "content"));
     uint8_t flags = GK_TOKEN_ADDED;
-    if (json_is_true(json_object_get(entry, "special")))
+    if (json_is_true(json_object_get(entry, "special")) || json_is_true(json_object_get(entry, "control")))
         flags = GK_TOKEN_CONTROL;
     /* DeepSeek and others do not call their role markers special, but a user must not be able to type one. */
     else if ((gk_str_starts(text, "<|") && gk_str_ends(text, "|>")) ||

@@ -3,6 +3,7 @@
 #include "model/vocab_load.h"
 
 #define METASPACE "\xe2\x96\x81"
+#define METASPACE_WORD METASPACE "[^" METASPACE "]*"
 
 typedef bool step_reader(gk_vocab *vocab, const json_t *step, gk_str type);
 
@@ -35,14 +36,25 @@ static bool add_split(gk_vocab *vocab, const char *pattern, bool only_matches) {
     return true;
 }
 
+/* A pattern is in Oniguruma's syntax, unless it says that it is in Rust's, where $ is only the end of the text. */
+static const char *read_regex(gk_vocab *vocab, const json_t *regex) {
+    const char *pattern = json_string_value(json_is_object(regex) ? json_object_get(regex, "pattern") : regex);
+    if (!pattern || json_is_string(regex) || field_is(regex, "syntax", "oniguruma"))
+        return pattern;
+    return field_is(regex, "syntax", "fancy_regex") ? gk_arena_format(&vocab->arena, "(?-m)%s", pattern) : NULL;
+}
+
 static bool read_split(gk_vocab *vocab, const json_t *step) {
     const json_t *pattern = json_object_get(step, "pattern");
     bool invert = json_is_true(json_object_get(step, "invert"));
     if (field_is(pattern, "String", " ") && vocab->spelling == GK_SPELL_METASPACE && !invert)
         return true; /* Gemma's: no space is left to split at */
+    if (field_is(pattern, "String", METASPACE) && field_is(step, "behavior", "MergedWithNext") && !invert)
+        return add_split(vocab, METASPACE_WORD, false);
     bool only_matches = invert && field_is(step, "behavior", "Removed");
-    return (only_matches || field_is(step, "behavior", "Isolated")) &&
-           add_split(vocab, json_string_value(json_object_get(pattern, "Regex")), only_matches);
+    bool isolated = !json_object_get(step, "behavior") || field_is(step, "behavior", "Isolated");
+    return (only_matches || isolated) &&
+           add_split(vocab, read_regex(vocab, json_object_get(pattern, "Regex")), only_matches);
 }
 
 static bool read_byte_level(gk_vocab *vocab, const json_t *step) {
@@ -56,14 +68,23 @@ static bool read_byte_level(gk_vocab *vocab, const json_t *step) {
     return true;
 }
 
-static bool read_metaspace(gk_vocab *vocab, const json_t *step) {
+static bool read_metaspace(gk_vocab *vocab, const json_t *step, const char *scheme_key) {
     if (!field_is(step, "replacement", METASPACE) || !untouched(vocab))
         return false;
     vocab->spelling = GK_SPELL_METASPACE;
-    if (!field_is(step, "prepend_scheme", "never") && !json_is_false(json_object_get(step, "add_prefix_space")))
-        vocab->prefix =
-            field_is(step, "prepend_scheme", "first") ? GK_PREFIX_FIRST_IF_MISSING : GK_PREFIX_EACH_IF_MISSING;
-    return json_is_false(json_object_get(step, "split")) || add_split(vocab, METASPACE "[^" METASPACE "]*", false);
+    if (!field_is(step, scheme_key, "never") && !json_is_false(json_object_get(step, "add_prefix_space")))
+        vocab->prefix = field_is(step, scheme_key, "first") ? GK_PREFIX_FIRST_IF_MISSING : GK_PREFIX_EACH_IF_MISSING;
+    return true;
+}
+
+/* Version 2 has here what version 1 makes options of its pre-tokenizers. */
+static bool read_piece_normalizer(gk_vocab *vocab, const json_t *step, gk_str type) {
+    if (gk_str_is(type, "Metaspace"))
+        return field_is(step, "whitespace_match", "only_space") && read_metaspace(vocab, step, "prepend");
+    if (!gk_str_is(type, "PrefixSpace") || !untouched(vocab))
+        return false;
+    vocab->prefix = GK_PREFIX_EACH_IF_MISSING;
+    return true;
 }
 
 static bool read_pre_tokenizer(gk_vocab *vocab, const json_t *step, gk_str type) {
@@ -72,7 +93,8 @@ static bool read_pre_tokenizer(gk_vocab *vocab, const json_t *step, gk_str type)
     if (gk_str_is(type, "ByteLevel"))
         return read_byte_level(vocab, step);
     if (gk_str_is(type, "Metaspace"))
-        return read_metaspace(vocab, step);
+        return read_metaspace(vocab, step, "prepend_scheme") &&
+               (json_is_false(json_object_get(step, "split")) || add_split(vocab, METASPACE_WORD, false));
     if (gk_str_is(type, "Digits"))
         return add_split(vocab, json_is_true(json_object_get(step, "individual_digits")) ? "\\p{N}" : "\\p{N}+", false);
     if (gk_str_is(type, "Punctuation") && field_is(step, "behavior", "Contiguous"))
@@ -87,13 +109,14 @@ static bool read_post_processor(gk_vocab *vocab, const json_t *step, gk_str type
     const json_t *pieces = json_object_get(step, "single");
     bool after_text = false;
     for (size_t i = 0; i < json_array_size(pieces); i++) {
-        const json_t *special = json_object_get(json_array_get(pieces, i), "SpecialToken");
-        const char *name = json_string_value(json_object_get(special, "id"));
-        if (!name) {
+        const json_t *piece = json_array_get(pieces, i);
+        const char *name = json_string_value(json_object_get(json_object_get(piece, "SpecialToken"), "id"));
+        const json_t *ids =
+            json_object_get(name ? json_object_get(json_object_get(step, "special_tokens"), name) : piece, "ids");
+        if (!name && !ids) {
             after_text = true;
             continue;
         }
-        const json_t *ids = json_object_get(json_object_get(json_object_get(step, "special_tokens"), name), "ids");
         json_int_t id = json_integer_value(json_array_get(ids, 0));
         bool *add = after_text ? &vocab->add_eos : &vocab->add_bos;
         if (*add || json_array_size(ids) != 1 || id < 0 || id >= GK_MAX_TOKENS)
@@ -126,12 +149,15 @@ static bool read_steps(gk_vocab *vocab, const json_t *step, const stage *part, g
 
 bool gk_vocab_read_pipeline(gk_vocab *vocab, const json_t *root, gk_error *err) {
     static const stage stages[] = {{"normalizer", "normalizers", read_normalizer},
+                                   {"piece_normalizer", "piece_normalizers", read_piece_normalizer},
                                    {"pre_tokenizer", "pretokenizers", read_pre_tokenizer},
                                    {"post_processor", "processors", read_post_processor}};
     vocab->spelling = GK_SPELL_RAW;
     for (size_t i = 0; i < GK_COUNT(stages); i++)
         if (!read_steps(vocab, json_object_get(root, stages[i].key), &stages[i], err))
             return false;
+    if (json_is_true(json_object_get(json_object_get(root, "model"), "byte_level")))
+        vocab->spelling = vocab->spelling == GK_SPELL_RAW ? GK_SPELL_BYTE_LEVEL : GK_SPELL_RAW;
     return vocab->spelling != GK_SPELL_RAW || gk_fail(err, GK_UNSUPPORTED, GK_VOCAB_UNSUPPORTED,
-                                                      "BPE with neither ByteLevel nor Metaspace is not supported");
+                                                      "BPE is supported only with one of ByteLevel and Metaspace");
 }

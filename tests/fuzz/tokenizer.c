@@ -1,0 +1,37 @@
+/* A tokenizer.json or a tiktoken.model, then a NUL, then a text to tokenize with it. */
+#include "text/tokenizer.h"
+#include "model/vocab_load.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static void use(const gk_vocab *vocab, gk_str text) {
+    gk_error err;
+    gk_tokenizer *tokenizer = gk_tokenizer_new(vocab, &err);
+    gk_tokens tokens = {0};
+    gk_buf bytes = {0};
+    if (tokenizer && gk_tokenize(tokenizer, text, &(gk_span){text.size / 2, text.size}, 1, &tokens, &err))
+        for (size_t i = 0; i < tokens.count; i++) {
+            if (tokens.items[i] < 0 || tokens.items[i] >= vocab->count)
+                abort();
+            gk_token_bytes(tokenizer, tokens.items[i], true, &bytes);
+        }
+    gk_buf_free(&bytes);
+    free(tokens.items);
+    gk_tokenizer_free(tokenizer);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    gk_str file = {(const char *)data, strnlen((const char *)data, size)};
+    gk_vocab *vocab = GK_NEW(gk_vocab, 1);
+    gk_error err;
+    json_t *root = gk_json_parse(file, "input", &err),
+           *config = json_pack("{ss}", "tokenizer_class", "TikTokenTokenizer");
+    if (root ? gk_vocab_read_json(vocab, root, &err) : gk_vocab_read_tiktoken(vocab, file, config, &err)) {
+        gk_vocab_mark_by_name(vocab, false);
+        use(vocab, (gk_str){file.data + file.size, size - file.size});
+    }
+    json_decref(root);
+    json_decref(config);
+    gk_vocab_free(vocab);
+    return 0;
+}
