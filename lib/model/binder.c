@@ -9,23 +9,30 @@ enum { LISTED_BYTES = 700 }; /* of names, in one error */
 
 static const char CHECK_FILES[] = "check the files with gguf-inspect --check, or use another conversion of the model";
 
-/* Multimodal checkpoints have nested their language model in two ways. */
-static const char *find_root(const gk_model *model) {
-    static const char *const roots[] = {"model.language_model.", "language_model.model.", "model."};
+/* Multimodal checkpoints nest their language model in several ways. The third is how transformers saves Kimi K2.5. */
+static void find_prefixes(gk_binder *binder) {
+    static const char *const prefixes[][2] = {{"model.language_model.", "model.language_model.layers."},
+                                              {"language_model.model.", "language_model.model.layers."},
+                                              {"language_model.model.", "language_model.model.blocks."},
+                                              {"", "layers."},
+                                              {"model.", "model.layers."}};
     size_t count;
-    const gk_tensor *tensors = gk_model_tensors(model, &count);
-    for (size_t r = 0; r < GK_COUNT(roots); r++)
+    const gk_tensor *tensors = gk_model_tensors(binder->model, &count);
+    for (size_t p = 0; p < GK_COUNT(prefixes); p++) {
+        binder->root = prefixes[p][0];
+        binder->layers = prefixes[p][1];
         for (size_t i = 0; i < count; i++)
-            if (gk_str_starts(tensors[i].name, roots[r]))
-                return roots[r];
-    return "";
+            if (gk_str_starts(tensors[i].name, binder->layers))
+                return;
+    }
 }
 
 void gk_binder_open(gk_binder *binder, const gk_model *model, const gk_shape *shape, gk_plan *plan, gk_error *err) {
     size_t count;
     gk_model_tensors(model, &count);
-    *binder = (gk_binder){.model = model, .shape = shape, .plan = plan, .err = err};
-    binder->root = shape->checkpoint ? find_root(model) : "";
+    *binder = (gk_binder){.model = model, .shape = shape, .plan = plan, .err = err, .root = "", .layers = "blk."};
+    if (shape->checkpoint)
+        find_prefixes(binder);
     binder->taken = GK_NEW(bool, count + 1);
 }
 
@@ -34,8 +41,7 @@ void gk_bind_in_model(gk_binder *binder) {
 }
 
 void gk_bind_in_layer(gk_binder *binder, uint32_t layer) {
-    snprintf(binder->scope, sizeof binder->scope, "%s%s.%u.", binder->root,
-             binder->shape->checkpoint ? "layers" : "blk", layer);
+    snprintf(binder->scope, sizeof binder->scope, "%s%u.", binder->layers, layer);
 }
 
 void gk_bind_in_head(gk_binder *binder) {
@@ -208,11 +214,9 @@ gk_linear gk_bind_linear(gk_binder *binder, const char *names, gk_presence bias,
 
 static bool in_prediction_layer(const gk_binder *binder, gk_str name) {
     const gk_shape *shape = binder->shape;
-    char prefix[sizeof binder->scope];
-    int size = snprintf(prefix, sizeof prefix, "%s%s.", binder->root, shape->checkpoint ? "layers" : "blk");
-    if (!gk_str_starts(name, prefix))
+    if (!gk_str_starts(name, binder->layers))
         return gk_str_starts(name, "mtp.");
-    unsigned long layer = strtoul(name.data + size, NULL, 10);
+    unsigned long layer = strtoul(name.data + strlen(binder->layers), NULL, 10);
     return layer >= shape->layer_count && layer < shape->layer_count + shape->prediction_layers;
 }
 

@@ -16,7 +16,7 @@ typedef struct {
     gk_plan *plan;
     gk_error *err;
     bool failed;
-    const char *root; /* what the names of a checkpoint's language model start with */
+    const char *root, *layers; /* what names start with: the language model's, and its layers' */
     char scope[96];
     bool *taken; /* for each of the model's tensors */
     size_t missing;

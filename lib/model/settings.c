@@ -39,7 +39,7 @@ void gk_settings_fail(gk_settings *settings, gk_code code, const char *format, .
 }
 
 void gk_settings_refuse(gk_settings *settings, const char *format, ...) {
-    if (settings->shape->refusal.code)
+    if (settings->failed || settings->shape->refusal.code)
         return;
     va_list args;
     va_start(args, format);

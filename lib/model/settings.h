@@ -31,7 +31,7 @@ gk_str gk_next_word(const char **words);
 /* Of words that start with GGUF's, the first that a file of this format would use. */
 gk_str gk_word_for(const gk_shape *shape, const char *words);
 
-/* The first failure and the first refusal are the ones that stay. */
+/* The first failure stays, and so does the first refusal before it. */
 void gk_settings_fail(gk_settings *settings, gk_code code, const char *format, ...) GK_PRINTF(3, 4);
 void gk_settings_refuse(gk_settings *settings, const char *format, ...) GK_PRINTF(2, 3);
 
