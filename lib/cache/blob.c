@@ -137,20 +137,16 @@ static void make_read_only(int fd) {
         fchmod(fd, status.st_mode & 0444);
 }
 
-bool gk_blob_seal(gk_blob *blob, const char *path, gk_error *err) {
+bool gk_blob_seal(gk_blob *blob, gk_error *err) {
     if (fsync(blob->data) != 0)
         return write_failed(blob, err);
     int lock = gk_cache_lock(blob->cache, blob->key.text, GK_BRIEF_LOCK_SECONDS, err);
     if (lock < 0)
         return false;
     char *partial = gk_cache_path(blob->cache, GK_CACHE_PARTIAL, blob->key.text);
-    char *whole = path ? gk_strdup(path) : gk_cache_path(blob->cache, GK_CACHE_WHOLE, blob->key.text);
-    bool ok = gk_names_file(whole, blob->data);
-    if (!ok && gk_names_file(partial, blob->data))
-        ok = gk_cache_move(blob->cache, partial, whole, err);
-    else if (!ok)
-        gk_error_set(err, GK_CHANGED, "run it again", "another process removed the file from the cache");
-    if (ok && !path)
+    char *whole = gk_cache_path(blob->cache, GK_CACHE_WHOLE, blob->key.text);
+    bool ok = !gk_names_file(partial, blob->data) || gk_cache_move(blob->cache, partial, whole, err);
+    if (gk_names_file(whole, blob->data))
         make_read_only(blob->data);
     close(lock);
     free(partial);

@@ -23,6 +23,8 @@ uint64_t gk_blob_missing(gk_blob *blob, uint64_t offset, uint64_t end);
 /* Copies a range and checks the copy. False is a miss: blocks that failed their check are then off the map.
  * With a `direct_fd` other than -1, `into` must be congruent to `offset` modulo the page size. */
 bool gk_blob_read(gk_blob *blob, uint64_t offset, uint64_t length, void *into, int direct_fd);
+/* Checks the blocks of a range as a read would. */
+bool gk_blob_check(gk_blob *blob, uint64_t offset, uint64_t end);
 /* Stores whole blocks; the file's last block may be short. */
 bool gk_blob_write(gk_blob *blob, uint64_t offset, uint64_t length, const void *data, gk_error *err);
 /* Counts a use of a range, which puts off its eviction. */
@@ -35,9 +37,9 @@ void gk_blob_release(gk_blob *blob, uint64_t start, uint64_t end);
 
 /* Spares the blob from eviction and collection until it is closed, and lets its writes pass the budget. */
 bool gk_blob_keep(gk_blob *blob, gk_error *err);
-/* Renames a kept, complete and checked blob to `path`, or into the cache's whole files if that is NULL. GK_CHANGED if
- * another process has moved it first. */
-bool gk_blob_seal(gk_blob *blob, const char *path, gk_error *err);
+/* Renames a kept, complete and checked blob into the cache's whole files. If another process has moved or unlinked it
+ * first, that stands. */
+bool gk_blob_seal(gk_blob *blob, gk_error *err);
 /* Unlinks the blob. Those who have it open go on reading it. */
 void gk_blob_discard(gk_blob *blob);
 /* Gives `to` the blocks that it lacks and that pass their check in `from`, which may be whole. */

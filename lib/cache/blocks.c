@@ -162,6 +162,15 @@ bool gk_blob_read(gk_blob *blob, uint64_t offset, uint64_t length, void *into, i
     return good;
 }
 
+bool gk_blob_check(gk_blob *blob, uint64_t offset, uint64_t end) {
+    uint8_t *buffer = gk_alloc(GK_SPAN, 1);
+    bool good = true;
+    for (uint64_t at = offset; at < end; at += GK_SPAN)
+        good &= gk_blob_read(blob, at, GK_MIN(end - at, GK_SPAN), buffer, -1);
+    free(buffer);
+    return good;
+}
+
 /* The heat goes first, so that eviction knows of every byte; the checksums last, so that readers find the bytes. */
 static bool write_step(gk_blob *blob, uint64_t offset, uint64_t end, const uint8_t *data, gk_error *err) {
     if (!gk_cache_take(blob->cache, end - offset, err) && !blob->kept)

@@ -4,11 +4,12 @@
 #include "base/os.h"
 #include "base/os_file.h"
 #include "base/size.h"
+#include "source/address.h"
+#include "source/settings.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <openssl/sha.h>
 #include <stdatomic.h>
 #include <time.h>
 #include <unistd.h>
@@ -25,34 +26,10 @@ bool gk_key_parse(const char *text, gk_key *key) {
     return true;
 }
 
-gk_key gk_key_of_sha256(const uint8_t digest[32]) {
-    gk_key key;
-    for (size_t i = 0; i < 32; i++)
-        snprintf(key.text + 2 * i, 3, "%02x", digest[i]);
-    return key;
-}
-
 gk_key gk_key_of_text(gk_str identity) {
-    uint8_t digest[32];
-    SHA256((const uint8_t *)identity.data, identity.size, digest);
-    return gk_key_of_sha256(digest);
-}
-
-static const char *setting(const char *name) {
-    const char *value = getenv(name);
-    return value && *value ? value : NULL;
-}
-
-static char *users_root(void) {
-    const char *own = setting("GGUFKIT_CACHE"), *xdg = setting("XDG_CACHE_HOME"), *home = setting("HOME");
-    /* A crontab, a unit file or an .env file leaves the tilde as it is. */
-    if (own && home && strncmp(own, "~/", 2) == 0)
-        return gk_format("%s%s", home, own + 1);
-    if (own)
-        return gk_strdup(own);
-    if (xdg)
-        return gk_format("%s/ggufkit", xdg);
-    return home ? gk_format("%s/.cache/ggufkit", home) : NULL;
+    gk_key key;
+    gk_sha256_text(identity, key.text);
+    return key;
 }
 
 gk_cache *gk_cache_open_at(const char *root) {
@@ -69,18 +46,19 @@ gk_cache *gk_cache_open_at(const char *root) {
 }
 
 gk_cache *gk_cache_open(bool read_only, gk_error *err) {
-    const char *cap = setting("GGUFKIT_CACHE_MAX");
+    const char *cap = GK_SETTING("GGUFKIT_CACHE_MAX");
     uint64_t max_size = GK_NO_CAP;
     if (cap && !gk_parse_size(cap, &max_size, err)) {
         gk_error_prefix(err, "GGUFKIT_CACHE_MAX");
         return NULL;
     }
-    char *root = users_root();
-    gk_cache *cache = gk_cache_open_at(root ? root : "/nonexistent");
-    cache->read_only = read_only || !root;
+    gk_arena arena = {0};
+    const char *root = GK_PATH_SETTING(&arena, gk_user_cache(&arena, "ggufkit"), "GGUFKIT_CACHE");
+    gk_cache *cache = gk_cache_open_at(root);
+    cache->read_only = read_only || gk_str_starts(gk_str_of(root), "~/"); /* there is no home */
     cache->max_size = max_size;
     cache->leaves_reserve = !cap;
-    free(root);
+    gk_arena_free(&arena);
     return cache;
 }
 
@@ -103,7 +81,7 @@ char *gk_cache_path(const gk_cache *cache, const char *folder, const char *name)
 static bool cannot_write(const char *path, gk_error *err) {
     gk_error_set_errno(err, "cannot write %s", path);
     err->code = GK_IO;
-    err->next = "make that folder writable, or set GGUFKIT_CACHE to another";
+    err->next = "make room there, make it writable, or choose another folder (GGUFKIT_CACHE moves the cache)";
     return false;
 }
 

@@ -24,7 +24,6 @@ typedef struct {
 
 /* False unless `text` is a key. */
 bool gk_key_parse(const char *text, gk_key *key);
-gk_key gk_key_of_sha256(const uint8_t digest[32]);
 /* For content that is known by something else, such as a URL and its validator. */
 gk_key gk_key_of_text(gk_str identity);
 

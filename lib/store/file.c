@@ -32,13 +32,13 @@ static bool open_local(gk_file *file, const char *path, gk_error *err) {
     return true;
 }
 
-static void open_remote(gk_file *file, gk_cache *cache, const struct gk_origin *origin) {
+static void open_remote(gk_file *file, const struct gk_origin *origin) {
     file->kind = GK_FILE_REMOTE;
     file->remote = gk_remote_open(file->store->source, origin);
     if (!file->key.text[0])
         return;
     gk_error why;
-    file->blob = gk_blob_open(cache, &file->key, file->size, &why);
+    file->blob = gk_blob_open(file->store->cache, &file->key, file->size, &why);
     if (file->blob && gk_blob_is_whole(file->blob)) { /* since a moment ago */
         file->fd = fcntl(gk_blob_fd(file->blob), F_DUPFD_CLOEXEC, 0);
         file->kind = GK_FILE_LOCAL;
@@ -51,11 +51,11 @@ static void open_remote(gk_file *file, gk_cache *cache, const struct gk_origin *
         gk_store_notify_uncached(file->store, &why);
 }
 
-gk_file *gk_file_open_stored(gk_store *store, gk_cache *cache, const struct gk_origin *origin, gk_error *err) {
+gk_file *gk_file_open_stored(gk_store *store, const struct gk_origin *origin, gk_error *err) {
     gk_file *file = new_file(store, GK_FILE_LOCAL, origin->kind == GK_FROM_FILE ? origin->address : origin->name);
     file->size = origin->size;
     if (gk_key_parse(origin->identity, &file->key) &&
-        (file->fd = gk_cache_open_whole(cache, &file->key, file->size)) >= 0)
+        (file->fd = gk_cache_open_whole(store->cache, &file->key, file->size)) >= 0)
         return file;
     if (origin->kind == GK_FROM_FILE)
         return opened(file, open_local(file, origin->address, err));
@@ -64,8 +64,17 @@ gk_file *gk_file_open_stored(gk_store *store, gk_cache *cache, const struct gk_o
         file->read = origin->read;
         file->user = origin->user;
     } else {
-        open_remote(file, cache, origin);
+        open_remote(file, origin);
     }
+    return file;
+}
+
+gk_file *gk_file_over_blob(gk_store *store, const struct gk_origin *origin, gk_blob *blob) {
+    gk_file *file = new_file(store, GK_FILE_REMOTE, origin->name);
+    file->size = origin->size;
+    file->remote = gk_remote_open(store->source, origin);
+    file->blob = blob;
+    file->caches = file->must_cache = true;
     return file;
 }
 
@@ -74,7 +83,7 @@ static gk_file *open_over(gk_store *store, gk_file_kind kind, const struct gk_or
     gk_file *file = new_file(store, kind, origins[0].name);
     file->inner = GK_NEW(gk_file *, count);
     for (; file->inner_count < count; file->inner_count++) {
-        gk_file *inner = gk_file_open_stored(store, store->cache, &origins[file->inner_count], err);
+        gk_file *inner = gk_file_open_stored(store, &origins[file->inner_count], err);
         if (!inner)
             return opened(file, false);
         file->inner[file->inner_count] = inner;
@@ -85,7 +94,7 @@ static gk_file *open_over(gk_store *store, gk_file_kind kind, const struct gk_or
 
 gk_file *gk_file_open(gk_store *store, const struct gk_origin *origin, gk_error *err) {
     if (!gk_str_ends(gk_str_of(origin->name), ".zst"))
-        return gk_file_open_stored(store, store->cache, origin, err);
+        return gk_file_open_stored(store, origin, err);
     gk_file *file = open_over(store, GK_FILE_PACKED, origin, 1, err);
     return file ? opened(file, gk_packed_open(file, err)) : NULL;
 }

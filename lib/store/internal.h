@@ -83,6 +83,7 @@ struct gk_file {
     gk_remote *remote; /* REMOTE */
     gk_blob *blob;     /* NULL without a cache */
     bool caches;       /* what is fetched goes into the blob, and so comes in whole blocks */
+    bool must_cache;   /* a failed write is an error, not a notice */
     void *segments;    /* a tree for tsearch */
     int transfer_count;
     bool streaming; /* one transfer carries the whole file */
@@ -124,8 +125,10 @@ void gk_store_notify(gk_store *store, const char *format, ...) GK_PRINTF(2, 3);
 void gk_store_notify_uncached(gk_store *store, const gk_error *why);
 
 /* file.c */
-/* The bytes as the origin has them, cached in `cache`. */
-gk_file *gk_file_open_stored(gk_store *store, gk_cache *cache, const struct gk_origin *origin, gk_error *err);
+/* The bytes as the origin has them. */
+gk_file *gk_file_open_stored(gk_store *store, const struct gk_origin *origin, gk_error *err);
+/* A remote file that fills a writable blob, and takes it over. */
+gk_file *gk_file_over_blob(gk_store *store, const struct gk_origin *origin, gk_blob *blob);
 /* -1 if the page cache cannot be bypassed. */
 int gk_file_direct_fd(gk_file *file);
 /* Names the content, or else the place. With `versioned`, it changes whenever the content does. False if it cannot. */
@@ -142,6 +145,8 @@ void gk_read_route(gk_read *read, const gk_extent *extent, bool direct);
 /* Without the lock. Brings a range into the cache. */
 gk_read *gk_read_ahead(gk_file *file, uint64_t offset, uint64_t length, gk_priority priority);
 bool gk_read_has_failed(gk_read *read);
+/* Whether a read with no callback ends within `seconds`. */
+bool gk_read_ends_within(gk_read *read, double seconds);
 /* These need the lock, as do the rest of this header's. */
 void gk_read_delivered(gk_read *read, uint64_t bytes);
 void gk_read_fail(gk_read *read, const gk_error *err);

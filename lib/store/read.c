@@ -2,6 +2,7 @@
 #include "store/segment.h"
 
 #include <inttypes.h>
+#include <time.h>
 
 void gk_store_unlock(gk_store *store) {
     gk_ring due;
@@ -184,6 +185,20 @@ bool gk_read_has_failed(gk_read *read) {
     bool failed = read->error != NULL;
     gk_store_unlock(read->store);
     return failed;
+}
+
+bool gk_read_ends_within(gk_read *read, double seconds) {
+    struct timespec until;
+    clock_gettime(CLOCK_REALTIME, &until);
+    long nanoseconds = until.tv_nsec + (long)(seconds * 1e9);
+    until = (struct timespec){until.tv_sec + nanoseconds / 1000000000, nanoseconds % 1000000000};
+    gk_store_lock(read->store);
+    read->awaited = true;
+    while (!read->done && pthread_cond_timedwait(&read->store->progress, &read->store->lock, &until) == 0)
+        continue;
+    bool done = read->done;
+    gk_store_unlock(read->store);
+    return done;
 }
 
 static void await(gk_read *read) {

@@ -27,13 +27,12 @@ static json_t *load_json(gk_store *store, const char *folder, const gk_key *name
     return json;
 }
 
-static bool save_json(gk_store *store, const char *folder, const char *reference, const json_t *json, gk_error *err) {
-    gk_key name = gk_revision_name(reference);
+static bool save_json(gk_store *store, const char *folder, gk_key name, const json_t *json, gk_error *err) {
     char *text = json_dumps(json, JSON_COMPACT);
     gk_buf old = {0};
     bool ok = text ? (gk_cache_get(store->cache, folder, name.text, &old) && gk_str_is(gk_buf_view(&old), text)) ||
                          gk_cache_put(store->cache, folder, name.text, gk_str_of(text), err)
-                   : gk_fail(err, GK_UNSUPPORTED, "name it in UTF-8", "cannot record %s", reference);
+                   : gk_fail(err, GK_UNSUPPORTED, "name it in UTF-8", "cannot record the model");
     gk_buf_free(&old);
     free(text);
     return ok;
@@ -47,13 +46,19 @@ bool gk_revision_load(gk_store *store, const char *folder, const gk_key *name, s
     return ok;
 }
 
-bool gk_revision_save(gk_store *store, const char *folder, const char *reference, const struct gk_located *located,
-                      gk_error *err) {
+bool gk_revision_save_as(gk_store *store, const char *folder, const gk_key *name, const struct gk_located *located,
+                         gk_error *err) {
     json_t *json = gk_located_to_json(located);
-    bool ok = save_json(store, folder, located->reference, json, err) &&
-              (strcmp(reference, located->reference) == 0 || save_json(store, folder, reference, json, err));
+    bool ok = save_json(store, folder, *name, json, err);
     json_decref(json);
     return ok;
+}
+
+bool gk_revision_save(gk_store *store, const char *folder, const char *reference, const struct gk_located *located,
+                      gk_error *err) {
+    gk_key own = gk_revision_name(located->reference), asked = gk_revision_name(reference);
+    return gk_revision_save_as(store, folder, &own, located, err) &&
+           (strcmp(own.text, asked.text) == 0 || gk_revision_save_as(store, folder, &asked, located, err));
 }
 
 static void inherit_uses(gk_store *store, const struct gk_located *old, const struct gk_located *new) {
@@ -69,7 +74,9 @@ bool gk_revision_refresh(gk_store *store, const struct gk_reference *reference, 
     struct gk_located known;
     gk_key name = gk_revision_name(reference->text);
     bool is_known = gk_revision_load(store, GK_SEEN, &name, &known) || gk_revision_load(store, GK_KEPT, &name, &known);
-    bool ok = gk_locate(store->source, reference, is_known ? &known : NULL, located, err);
+    /* A record lacks a URL's signature. */
+    bool reusable = is_known && reference->kind != GK_FROM_URL;
+    bool ok = gk_locate(store->source, reference, reusable ? &known : NULL, located, err);
     if (ok && is_known)
         inherit_uses(store, &known, located);
     gk_error ignored;
@@ -128,7 +135,7 @@ static void save_list(gk_store *store, const char *reference, const gk_located_l
     for (size_t i = 0; i < list->count; i++)
         json_array_append_new(models, gk_located_to_json(&list->items[i]));
     gk_error ignored;
-    save_json(store, GK_LISTED, reference, models, &ignored);
+    save_json(store, GK_LISTED, gk_revision_name(reference), models, &ignored);
     json_decref(models);
 }
 

@@ -8,10 +8,13 @@
 #define GK_SEEN "seen"     /* the revision that any tool last located */
 #define GK_KEPT "kept"     /* the revision that was fetched whole */
 #define GK_LISTED "listed" /* all the models that it named */
+#define GK_PLACED "placed" /* a folder for each of the user's folders, with what was fetched into it */
 
 /* The name of a reference's record. */
 gk_key gk_revision_name(const char *reference);
 bool gk_revision_load(gk_store *store, const char *folder, const gk_key *name, struct gk_located *located);
+bool gk_revision_save_as(gk_store *store, const char *folder, const gk_key *name, const struct gk_located *located,
+                         gk_error *err);
 /* Saves it under the reference that was asked for, and under its own. */
 bool gk_revision_save(gk_store *store, const char *folder, const char *reference, const struct gk_located *located,
                       gk_error *err);

@@ -43,7 +43,7 @@ static void flush(transfer *flow) {
                               : gk_fail(&why, GK_IO, "check GGUFKIT_CACHE", "%s cannot be cached", file->name);
     if (file->caches)
         gk_blob_release(file->blob, start, end);
-    if (file->caches && !saved)
+    if (file->caches && !saved && !file->must_cache)
         gk_store_notify_uncached(file->store, &why);
     gk_store_lock(file->store);
     gk_segments_deliver(file, start, end, flow->stage, saved ? NULL : &why);
@@ -95,7 +95,8 @@ static void on_first_byte(transfer *flow) {
     gk_store_lock(store);
     observe(&store->network);
     gk_link_first_byte(&store->network.link, flow->first_byte_at - flow->started_at);
-    if (!store->network.serves_ranges && !gk_remote_ignores_ranges(flow->file->remote)) {
+    bool is_range = flow->end - flow->start < flow->file->size && !gk_remote_ignores_ranges(flow->file->remote);
+    if (is_range && !store->network.serves_ranges) {
         store->network.serves_ranges = true;
         gk_segments_unpark(store);
         pump(store);

@@ -1,0 +1,173 @@
+#include "store/whole.h"
+
+#include "base/os_file.h"
+#include "base/size.h"
+#include "source/address.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <openssl/evp.h>
+#include <unistd.h>
+
+#define STEP (256 * GK_KIB) /* stays in the processor's cache between the copy, the checksums and the hash */
+#define WRITEBACK_STEP (32 * GK_MIB)
+enum { GIT_ID_DIGITS = 40, MAX_REFETCHES = 4 };
+
+void gk_meter_show(const gk_meter *meter, uint64_t checked, uint64_t size) {
+    const gk_fetch_options *options = meter->options;
+    if (!options->progress)
+        return;
+    uint64_t left = gk_store_measure(meter->store).queued_bytes;
+    if (left > 0)
+        options->progress(options->user, meter->name, meter->total - GK_MIN(left, meter->total), meter->total);
+    else if (size > 0)
+        options->progress(options->user, "checking", checked, size);
+}
+
+bool gk_meter_finish(const gk_meter *meter, gk_read *read, gk_error *err) {
+    while (meter->options->progress && !gk_read_ends_within(read, 0.1))
+        gk_meter_show(meter, 0, 0);
+    return gk_read_finish(read, err);
+}
+
+/* The Hub knows a small file only by its git id. */
+static const char *git_id(const struct gk_origin *origin) {
+    if (origin->kind != GK_FROM_HUB || origin->sha256[0] || !origin->validator)
+        return NULL;
+    const char *id = origin->validator + (origin->validator[0] == '"');
+    return strspn(id, "0123456789abcdef") == GIT_ID_DIGITS ? id : NULL;
+}
+
+bool gk_has_digest(const struct gk_origin *origin) {
+    return origin->sha256[0] || git_id(origin);
+}
+
+/* NULL if there is nothing to compare with. */
+static EVP_MD_CTX *start_digest(const struct gk_origin *origin) {
+    if (!gk_has_digest(origin))
+        return NULL;
+    EVP_MD_CTX *digest = EVP_MD_CTX_new();
+    if (!digest || !EVP_DigestInit_ex(digest, git_id(origin) ? EVP_sha1() : EVP_sha256(), NULL))
+        abort(); /* out of memory, as in gk_alloc */
+    if (git_id(origin)) {
+        char header[32];
+        EVP_DigestUpdate(digest, header, (size_t)snprintf(header, sizeof header, "blob %" PRIu64, origin->size) + 1);
+    }
+    return digest;
+}
+
+static bool end_digest(EVP_MD_CTX *digest, const struct gk_origin *origin) {
+    if (!digest)
+        return true;
+    uint8_t bytes[EVP_MAX_MD_SIZE] = {0};
+    unsigned size = 0;
+    bool ok = EVP_DigestFinal_ex(digest, bytes, &size);
+    EVP_MD_CTX_free(digest);
+    const char *id = git_id(origin);
+    char text[GK_SHA256_TEXT];
+    gk_hex_format(bytes, text);
+    return ok && strncmp(text, id ? id : origin->sha256, 2 * (size_t)size) == 0;
+}
+
+bool gk_matches_origin(const char *path, const struct gk_origin *origin, const gk_meter *meter) {
+    int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    struct stat status;
+    bool ok = fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && (uint64_t)status.st_size == origin->size;
+    EVP_MD_CTX *digest = start_digest(origin);
+    uint8_t *buffer = gk_alloc(STEP, 1);
+    for (uint64_t at = 0; ok && digest && at < origin->size; at += STEP) {
+        size_t length = GK_MIN(origin->size - at, STEP);
+        ok = gk_read_at(fd, buffer, length, at) == (int64_t)length && EVP_DigestUpdate(digest, buffer, length);
+        gk_meter_show(meter, at, origin->size);
+    }
+    free(buffer);
+    close(fd);
+    return end_digest(digest, origin) && ok;
+}
+
+bool gk_whole_open(gk_whole *whole, gk_store *store, gk_cache *cache, const struct gk_origin *origin, gk_error *err) {
+    gk_key key;
+    gk_key_parse(origin->identity, &key);
+    *whole = (gk_whole){.origin = origin, .blob = gk_blob_open(cache, &key, origin->size, err)};
+    if (!whole->blob || !gk_blob_keep(whole->blob, err))
+        return false;
+    if (gk_blob_is_whole(whole->blob))
+        return true;
+    if (!gk_blob_writable(whole->blob, err))
+        return false;
+    whole->file = gk_file_over_blob(store, origin, whole->blob);
+    return true;
+}
+
+uint64_t gk_whole_missing(const gk_whole *whole) {
+    return whole->file ? gk_file_missing(whole->file, 0, whole->origin->size) : 0;
+}
+
+void gk_whole_start(gk_whole *whole) {
+    if (whole->file)
+        whole->read = gk_read_ahead(whole->file, 0, whole->origin->size, GK_DEMAND);
+}
+
+/* From the disk and not from the network, so that the hash is of what the file really holds. */
+static bool read_landed(gk_whole *whole, uint64_t offset, uint64_t length, void *into, gk_meter *meter, gk_error *err) {
+    for (int attempt = 0; attempt <= MAX_REFETCHES; attempt++) {
+        if (gk_blob_missing(whole->blob, offset, offset + length) > 0) {
+            if (gk_read_has_failed(whole->read)) {
+                gk_read_finish(whole->read, err);
+                whole->read = NULL;
+                return false;
+            }
+            /* The map was wrong here, so it may be wrong about much more. Ask for that all at once. */
+            if (attempt > 0 && gk_read_ends_within(whole->read, 0)) {
+                gk_blob_check(whole->blob, offset, GK_MIN(offset + 1024 * STEP, whole->origin->size));
+                gk_read_cancel(whole->read);
+                whole->read = gk_read_ahead(whole->file, offset, whole->origin->size - offset, GK_DEMAND);
+            }
+            if (!gk_meter_finish(meter, gk_read_ahead(whole->file, offset, length, GK_DEMAND), err))
+                return false;
+        }
+        if (gk_blob_read(whole->blob, offset, length, into, -1))
+            return true;
+    }
+    return gk_fail(err, GK_IO, "check the disk", "%s: the disk does not give back what was written to it",
+                   whole->origin->name);
+}
+
+bool gk_whole_finish(gk_whole *whole, gk_meter *meter, gk_error *err) {
+    if (!whole->file)
+        return true;
+    const struct gk_origin *origin = whole->origin;
+    EVP_MD_CTX *digest = start_digest(origin);
+    uint8_t *buffer = gk_alloc(STEP, 1);
+    bool ok = true;
+    meter->name = origin->name;
+    for (uint64_t at = 0; ok && at < origin->size; at += STEP) {
+        size_t length = GK_MIN(origin->size - at, STEP);
+        ok = read_landed(whole, at, length, buffer, meter, err);
+        if (ok && digest)
+            EVP_DigestUpdate(digest, buffer, length);
+        if (at > 0 && at % WRITEBACK_STEP == 0)
+            gk_start_writeback(gk_blob_fd(whole->blob), at - WRITEBACK_STEP, WRITEBACK_STEP);
+        gk_meter_show(meter, at, origin->size);
+    }
+    free(buffer);
+    bool matches = end_digest(digest, origin);
+    if (ok && !matches) {
+        gk_blob_discard(whole->blob);
+        return gk_fail(err, GK_CHANGED, "check the origin, and any proxy before it",
+                       "%s does not have the hash that its origin gives, and was discarded", origin->name);
+    }
+    return ok && gk_blob_seal(whole->blob, err);
+}
+
+void gk_whole_close(gk_whole *whole) {
+    if (whole->read)
+        gk_read_cancel(whole->read);
+    if (whole->file)
+        gk_file_close(whole->file);
+    else
+        gk_blob_close(whole->blob);
+    *whole = (gk_whole){0};
+}
