@@ -1,0 +1,208 @@
+"""gguf-fetch under kills, bad networks, rival processes and failing disks. GGUFKIT_FULL=1 runs the full sizes."""
+
+import os
+import random
+import shutil
+import signal
+import time
+from pathlib import Path
+
+import harness
+import pytest
+from store_rig import (
+    BLOCK,
+    KIB,
+    MIB,
+    REPO,
+    bytes_sent,
+    cache_root,
+    cached,
+    fetch,
+    flip_bit,
+    hub_starter,
+    intercept,
+    reads,
+    script,
+    sha256,
+    spawn_fetch,
+    wait_until,
+    write_noise,
+)
+
+FULL = bool(os.environ.get("GGUFKIT_FULL"))
+ONCE, DISK_FULL, LOST = 1, 2, 3
+
+serve = pytest.fixture(hub_starter, name="serve")
+
+
+def publish(tmp_path, size, seed=0):
+    path = write_noise(tmp_path / "hub" / REPO / "m-Q4_K_M.gguf", min(size, 64 * MIB), seed)
+    with open(path, "ab") as file:
+        for at in range(64 * MIB, size, 64 * MIB):
+            file.write(random.Random(seed + at).randbytes(min(64 * MIB, size - at)))
+    return path
+
+
+def ended_well(process):
+    out, err = process.communicate(timeout=120)
+    assert process.returncode == 0, err
+    return Path(out.strip())
+
+
+@pytest.mark.parametrize("into_folder", [False, True])
+def test_kills_cost_little_and_end_in_the_right_file(tmp_path, serve, into_folder):
+    size, kills = (1024 * MIB, 200) if FULL else (24 * MIB, 8)
+    model, dice, out = publish(tmp_path, size), random.Random(5), tmp_path / "out"
+    hub = serve(cut=0.2, busy=0.1 * FULL, url_ttl=2, total_mbps=0 if FULL else 300)
+    options = ["-o", out] * into_folder
+
+    def present():
+        return size - int(fetch("--dry-run", *options, REPO).out.split()[0])
+
+    had, worst = present(), 0
+    for _ in range(kills):
+        sent = bytes_sent(hub)
+        with spawn_fetch(*options, REPO) as process:
+            wait_until(lambda: hub.stats["bytes"] > sent or process.poll() is not None)  # noqa: B023
+            time.sleep(dice.uniform(0, 0.006))
+            process.kill()
+        has = present()
+        assert has >= had
+        worst, had = max(worst, bytes_sent(hub) - sent - (has - had)), has
+        for path in [*cache_root().rglob("*.gguf"), *out.glob("*.gguf")]:
+            assert sha256(path) == sha256(model)
+    print(f"the worst of {kills} kills cost {worst / MIB:.1f} MiB; they left {had / size:.0%} present")
+    assert 0 < had and worst <= 32 * MIB
+    assert sha256(fetch(*options, REPO).paths[0]) == sha256(model)
+
+
+def test_refusals_and_expired_urls(tmp_path, serve):
+    model, hub = publish(tmp_path, 8 * MIB), serve(cut=0.2, busy=0.1, url_ttl=0.1, total_mbps=30)
+    assert sha256(fetch(REPO).paths[0]) == sha256(model)
+    assert hub.stats["faults"] and hub.stats["expired"]
+
+
+def test_a_server_that_ignores_ranges_takes_one_pass(tmp_path, serve):
+    model, hub = publish(tmp_path, 20 * MIB), serve(ignore_range=True)
+    assert sha256(fetch(REPO).paths[0]) == sha256(model)
+    assert (bytes_sent(hub), hub.stats["cdn_requests"]) == (20 * MIB, 1)
+
+
+@pytest.mark.parametrize("into_folder", [False, True])
+def test_eight_processes_share_the_work(tmp_path, serve, into_folder):
+    size = (512 if FULL else 32) * MIB
+    model, hub = publish(tmp_path, size), serve(total_mbps=100, conn_mbps=25)
+    processes = [spawn_fetch(*["-o", tmp_path / "out"] * into_folder, REPO) for _ in range(8)]
+    (path,) = {ended_well(process) for process in processes}
+    print(f"eight processes fetched {bytes_sent(hub) / size:.4f} times the size")
+    assert sha256(path) == sha256(model) and bytes_sent(hub) <= 1.05 * size
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_a_stopped_process_loses_its_claims(tmp_path, serve):
+    model, hub = publish(tmp_path, 16 * MIB), serve(total_mbps=50)
+    with spawn_fetch(REPO) as sleeper:
+        wait_until(lambda: hub.stats["bytes"] > 2 * MIB)
+        sleeper.send_signal(signal.SIGSTOP)
+        try:
+            (path,) = fetch(REPO, timeout=60).paths
+        finally:
+            sleeper.send_signal(signal.SIGCONT)
+        assert ended_well(sleeper) == path
+    assert sha256(path) == sha256(model)
+
+
+def test_collection_spares_a_fetch_in_progress(tmp_path, serve):
+    model, hub = publish(tmp_path, 16 * MIB), serve(total_mbps=50)
+    with spawn_fetch(REPO) as process:
+        wait_until(lambda: hub.stats["bytes"] > 0)
+        while process.poll() is None:
+            fetch("--gc", "--max-size", "0")
+        assert sha256(ended_well(process)) == sha256(model)
+    assert bytes_sent(hub) == 16 * MIB
+
+
+@pytest.mark.parametrize("link", [{}, {"mirror": True}])
+def test_a_file_replaced_in_mid_transfer(tmp_path, serve, monkeypatch, link):
+    model, successor = publish(tmp_path, 8 * MIB), write_noise(tmp_path / "successor", 8 * MIB, seed=1)
+    expected = sha256(successor)
+    serve(**link)
+    intercept(
+        monkeypatch, lambda _, start, end: start <= 4 * MIB < end and successor.exists() and successor.replace(model)
+    )
+    result = fetch(REPO)
+    assert sha256(result.paths[0]) == expected and "starting again" in result.err
+
+
+def test_a_power_cut_and_a_flipped_bit_before_the_end(tmp_path, serve):
+    model, hub = publish(tmp_path, 8 * MIB), serve()
+    script(REPO, model, *reads([(0, 6 * MIB)]))
+    (data,) = cached("partial")
+    flip_bit(data, 100)
+    with open(data, "r+b") as file:
+        os.pwrite(file.fileno(), bytes(MIB), 3 * MIB)
+    assert sha256(fetch(REPO).paths[0]) == sha256(model)
+    assert bytes_sent(hub) == 9 * MIB + BLOCK
+
+
+def test_a_bad_side_file_is_refused(tmp_path, serve, monkeypatch):
+    folder = write_noise(tmp_path / "hub" / REPO / "model.safetensors", 100).parent
+    (folder / "config.json").write_text("{}")
+    serve()
+    monkeypatch.setattr("hub.git_oid", lambda _: "1" * 40)
+    assert "config.json does not have the hash" in fetch(REPO, status=1).err
+
+
+def sweep(attempt):
+    """Calls attempt(n), which gives the number of calls that it made, for each n until none is left to fail."""
+    call = 0
+    while attempt(call) > call:
+        call += 1 if FULL else random.Random(call).randint(1, 7)
+    assert call > 1
+
+
+@pytest.mark.parametrize("kind", [ONCE, DISK_FULL, LOST])
+@pytest.mark.parametrize("start", ["cache", "folder", "clone"])
+def test_each_call_fails_in_turn_in_a_fetch(tmp_path, serve, kind, start):
+    parts = [write_noise(tmp_path / "hub" / REPO / f"m-0000{i}-of-00002.gguf", 150 * KIB + i, i) for i in (1, 2)]
+    right, out, command = (
+        {part.name: sha256(part) for part in parts},
+        tmp_path / "out",
+        f"fetch {int(start != 'cache')}",
+    )
+    serve()
+
+    def run(text):
+        return harness.run("store_script", REPO, stdin=text, cwd=tmp_path).out.split()
+
+    def visible():
+        paths = out.glob("*.gguf") if start != "cache" else cache_root().glob("v1/models/*/*")
+        return {path.name: sha256(path) for path in paths}
+
+    def attempt(call):
+        shutil.rmtree(out if start == "clone" else cache_root(), ignore_errors=True)
+        shutil.rmtree(out, ignore_errors=True)
+        _, result, calls = run(f"fault {kind} {call}\n{command}\nfault 0 0\n")
+        assert visible() == right if result != "failed" else visible().items() <= right.items()
+        assert run(f"{command}\n") != ["failed"] and visible() == right
+        return int(calls)
+
+    if start == "clone":
+        fetch(REPO)
+    sweep(attempt)
+
+
+@pytest.mark.parametrize("kind", [ONCE, DISK_FULL, LOST])
+def test_each_call_fails_in_turn_in_a_read(tmp_path, serve, kind):
+    model, twice = publish(tmp_path, 400 * KIB), reads([(7, 300_000), (350_000, 9)]) * 2
+    serve()
+
+    def attempt(call):
+        shutil.rmtree(cache_root(), ignore_errors=True)
+        calls = script(
+            REPO, model, f"fault {kind} {call}", "open 0", *twice, "use 0 1 1", "open 0", "fault 0 0"
+        ).values[1]
+        script(REPO, model, *twice)
+        return calls
+
+    sweep(attempt)
