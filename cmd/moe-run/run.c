@@ -140,6 +140,7 @@ void print_json(const run_state *run, json_t *object) {
         {"early_misses", stats.early_misses},
         {"missed_bytes", stats.missed_bytes},
         {"unused_bytes", stats.unused_bytes},
+        {"resident_bytes", stats.resident_bytes},
         {"threads", stats.threads},
     };
     for (size_t i = 0; i < GK_COUNT(figures); i++)

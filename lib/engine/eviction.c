@@ -2,8 +2,8 @@
 
 #include <math.h>
 
-/* Chosen by replaying real routing: see tests/bench/eviction.py. */
-static const float RECENT_RETENTION = 0.7F, STEADY_RETENTION = 0.98F, RECENT_SHARE = 0.3F;
+/* Chosen by replaying real routing: see tests/bench/streaming.py. */
+static const float RECENT_RETENTION = 0.2F, STEADY_RETENTION = 0.985F, RECENT_SHARE = 0.18F;
 
 gk_demand gk_demand_retention(size_t tokens) {
     return (gk_demand){powf(RECENT_RETENTION, (float)tokens), powf(STEADY_RETENTION, (float)tokens)};
