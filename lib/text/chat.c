@@ -8,7 +8,7 @@ struct gk_chat {
     gk_buf source;
     const gk_j_node *tree;
     gk_chat_style style;
-    bool lists_tools;
+    bool takes_tools;
 };
 
 typedef struct {
@@ -58,14 +58,17 @@ void gk_prompt_free(gk_prompt *prompt) {
 }
 
 /* What a template wants is learnt by trying this chat on it. */
-static const char PROBE[] =
-    "{\"tools\": [{\"type\": \"function\", \"function\": {\"name\": \"probe_function\", \"description\": \"A probe\","
-    "  \"parameters\": {\"type\": \"object\", \"required\": [\"key\"],"
-    "                   \"properties\": {\"key\": {\"type\": \"string\", \"description\": \"A key\"}}}}}],"
-    " \"question\": [{\"role\": \"user\", \"content\": \"probe_question\"}],"
-    " \"call\": [{\"role\": \"user\", \"content\": \"probe_question\"},"
-    "            {\"role\": \"assistant\", \"tool_calls\": [{\"id\": \"functions.probe_function:0\", \"function\":"
-    "              {\"name\": \"probe_function\", \"arguments\": {\"key\": \"probe_value\"}}}]}]}";
+static json_t *new_probe(void) {
+    json_t *schema = json_pack("{ss s{s{ssss}} s[s]}", "type", "object", "properties", "key", "type", "string",
+                               "description", "A key", "required", "key");
+    json_t *tool = json_pack("{ss s{ssssso}}", "type", "function", "function", "name", "example_function",
+                             "description", "An example", "parameters", schema);
+    json_t *call = json_pack("{ss s{ss s{ss}}}", "id", "functions.example_function:0", "function", "name",
+                             "example_function", "arguments", "key", "example_value");
+    json_t *question = json_pack("{ssss}", "role", "user", "content", "example_question");
+    return json_pack("{s[o] s[O] s[o {ss s[o]}]}", "tools", tool, "question", question, "call", question, "role",
+                     "assistant", "tool_calls", call);
+}
 
 /* Whether the chat renders with `wanted` in it, and not inside the picture of a Python dict. */
 static bool shows(const gk_chat *chat, const json_t *messages, const json_t *tools, const char *wanted,
@@ -73,8 +76,10 @@ static bool shows(const gk_chat *chat, const json_t *messages, const json_t *too
     enum { PROBE_STEPS = 1000 * 1000 };
     gk_error ignored;
     gk_chat_request request = {.messages = messages, .tools = tools};
+    char pictured[32];
+    snprintf(pictured, sizeof pictured, "': '%s'", wanted);
     return render(chat, &request, PROBE_STEPS, prompt, &ignored) && gk_str_has(gk_buf_view(&prompt->text), wanted) &&
-           !gk_str_has(gk_buf_view(&prompt->text), "': 'probe_value'");
+           !gk_str_has(gk_buf_view(&prompt->text), pictured);
 }
 
 static size_t last_place(gk_str text, const char *part) {
@@ -84,37 +89,45 @@ static size_t last_place(gk_str text, const char *part) {
     return SIZE_MAX;
 }
 
-static void learn_calls(gk_chat *chat, const json_t *probe, gk_prompt *sample) {
+static gk_str kept(gk_chat *chat, gk_str text) {
+    return (gk_str){gk_arena_text(&chat->arena, text.data, text.size), text.size};
+}
+
+static void learn_calls(gk_chat *chat, const json_t *probe, bool lists_tools, gk_prompt *sample) {
     const json_t *tools = json_object_get(probe, "tools");
     gk_chat_style *style = &chat->style;
     unsigned usual = style->forms;
     bool shown = false;
     for (unsigned form = 0; !shown && form < GK_CHAT_CALL_FORMS; form++) {
         style->forms = usual | form;
-        shown = shows(chat, json_object_get(probe, "call"), tools, "probe_value", sample);
+        shown = shows(chat, json_object_get(probe, "call"), tools, "example_value", sample);
     }
     gk_str text = gk_buf_view(&sample->text);
-    size_t name_at = shown ? last_place(text, "probe_function") : SIZE_MAX;
+    size_t name_at = shown ? last_place(text, "example_function") : SIZE_MAX;
     style->dialect = gk_dialect_detect(gk_buf_view(&chat->source), text, name_at, tools);
+    style->dialect.example = kept(chat, style->dialect.example);
+    chat->takes_tools = style->dialect.syntax && (shown || lists_tools);
     if (!shown)
-        style->forms = usual | (style->dialect.syntax && chat->lists_tools ? GK_CHAT_INLINE_CALLS : 0);
+        style->forms = usual | (chat->takes_tools ? GK_CHAT_INLINE_CALLS : 0);
+    if (chat->takes_tools && !lists_tools)
+        style->forms |= GK_CHAT_INLINE_TOOLS;
 }
 
 static void learn_style(gk_chat *chat) {
-    json_t *probe = json_loads(PROBE, 0, NULL);
+    json_t *probe = new_probe();
     const json_t *question = json_object_get(probe, "question"), *tools = json_object_get(probe, "tools");
     gk_str source = gk_buf_view(&chat->source);
     gk_prompt sample = {0};
-    if (!shows(chat, question, NULL, "probe_question", &sample)) {
+    if (!shows(chat, question, NULL, "example_question", &sample)) {
         chat->style.forms = GK_CHAT_CONTENT_PARTS;
-        chat->style.forms = shows(chat, question, NULL, "probe_question", &sample) ? GK_CHAT_CONTENT_PARTS : 0;
+        chat->style.forms = shows(chat, question, NULL, "example_question", &sample) ? GK_CHAT_CONTENT_PARTS : 0;
     }
     if (!gk_str_has(source, "'developer'") && !gk_str_has(source, "\"developer\""))
         chat->style.forms |= GK_CHAT_NO_DEVELOPER;
     if (gk_str_has(source, ".thinking") && !gk_str_has(source, "reasoning_content"))
         chat->style.forms |= GK_CHAT_THINKING_KEY;
-    chat->lists_tools = shows(chat, question, tools, "probe_function", &sample);
-    learn_calls(chat, probe, &sample);
+    bool lists_tools = shows(chat, question, tools, "example_func", &sample); /* a part, as a picture will do */
+    learn_calls(chat, probe, lists_tools, &sample);
     gk_prompt_free(&sample);
     json_decref(probe);
 }
@@ -140,8 +153,8 @@ gk_chat *gk_chat_compile(gk_str source, gk_str bos, gk_str eos, gk_error *err) {
         gk_chat_free(chat);
         return NULL;
     }
-    chat->style.bos = (gk_str){gk_arena_text(&chat->arena, bos.data, bos.size), bos.size};
-    chat->style.eos = (gk_str){gk_arena_text(&chat->arena, eos.data, eos.size), eos.size};
+    chat->style.bos = kept(chat, bos);
+    chat->style.eos = kept(chat, eos);
     learn_style(chat);
     return chat;
 }
@@ -155,7 +168,7 @@ void gk_chat_free(gk_chat *chat) {
 }
 
 bool gk_chat_takes_tools(const gk_chat *chat) {
-    return chat->lists_tools && chat->style.dialect.syntax;
+    return chat->takes_tools;
 }
 
 const gk_dialect *gk_chat_dialect(const gk_chat *chat) {

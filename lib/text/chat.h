@@ -15,7 +15,7 @@ typedef struct gk_chat gk_chat;
  * is the error "no chat template", which suggests --raw. */
 gk_chat *gk_chat_compile(gk_str source, gk_str bos, gk_str eos, gk_error *err);
 void gk_chat_free(gk_chat *chat);
-/* Whether the template shows the model its tools, and its calls can be read. If not, refuse a request with tools. */
+/* Whether the model can be shown its tools, and its calls can be read. If not, refuse a request with tools. */
 bool gk_chat_takes_tools(const gk_chat *chat);
 
 typedef enum { GK_REASONING_DEFAULT, GK_REASONING_ON, GK_REASONING_OFF } gk_reasoning;

@@ -189,6 +189,32 @@ static gk_j_value prepare_tools(gk_j_run *run, const json_t *json) {
     return gk_j_truth(tools) ? tools : J_OF(J_NONE);
 }
 
+static gk_j_value with_tools_inline(gk_j_run *run, const gk_dialect *dialect, gk_j_value messages,
+                                    const gk_j_list *tools) {
+    gk_j_value first = messages.list->items[0], system = gk_j_collection(run, J_DICT),
+               all = gk_j_collection(run, J_LIST);
+    bool has_system = is_text(member(run, first, "role"), "system");
+    gk_j_buf out = {0};
+    if (has_system) {
+        gk_j_print(run, &out, member(run, first, "content"));
+        gk_j_put(run, &out, "\n\n");
+    }
+    gk_j_put(run, &out, "## Tools\n\nYou can call these functions:\n");
+    for (size_t i = 0; i < tools->count; i++) {
+        gk_j_print(run, &out, as_json_text(run, member(run, tools->items[i], "function")));
+        gk_j_put(run, &out, "\n");
+    }
+    gk_j_put(run, &out, "\nWrite a call exactly like this:\n");
+    gk_j_add(run, &out, gk_j_plain(dialect->example));
+    gk_j_put(run, &out, dialect->syntax->close ? dialect->syntax->close : "");
+    gk_j_define(run, system, "role", gk_j_word(run, "system"));
+    gk_j_define(run, system, "content", gk_j_str(run, gk_j_view(&out)));
+    gk_j_push(run, all.list, system);
+    for (size_t i = has_system; i < messages.list->count; i++)
+        gk_j_push(run, all.list, messages.list->items[i]);
+    return all;
+}
+
 static void add_extras(gk_j_run *run, gk_j_value variables, const json_t *json) {
     gk_j_value extras = gk_j_from_json(run, json);
     if (gk_j_given(extras) && extras.type != J_DICT)
@@ -205,8 +231,11 @@ gk_j_value gk_chat_variables(gk_j_run *run, const gk_chat_style *style, const gk
                              json_t *parsed) {
     input in = {run, style, parsed, 0};
     gk_j_value variables = gk_j_collection(run, J_DICT);
-    gk_j_define(run, variables, "messages", prepare_messages(&in, request->messages));
-    gk_j_define(run, variables, "tools", prepare_tools(run, request->tools));
+    gk_j_value messages = prepare_messages(&in, request->messages), tools = prepare_tools(run, request->tools);
+    if ((style->forms & GK_CHAT_INLINE_TOOLS) && gk_j_given(tools))
+        messages = with_tools_inline(run, &style->dialect, messages, tools.list);
+    gk_j_define(run, variables, "messages", messages);
+    gk_j_define(run, variables, "tools", tools);
     gk_j_define(run, variables, "documents", J_OF(J_NONE));
     gk_j_define(run, variables, "add_generation_prompt", gk_j_bool(!request->no_generation_prompt));
     gk_j_define(run, variables, "bos_token", gk_j_str(run, gk_j_plain(style->bos)));

@@ -15,6 +15,7 @@ enum {
     GK_CHAT_INLINE_CALLS = 16,  /* it drops calls, so they go in the content, as the model wrote them */
     GK_CHAT_NO_DEVELOPER = 32,  /* that role is called "system" */
     GK_CHAT_THINKING_KEY = 64,  /* "reasoning_content" is called "thinking" */
+    GK_CHAT_INLINE_TOOLS = 128, /* it writes calls but never lists the tools, so the system message does */
 };
 
 typedef struct {

@@ -147,15 +147,19 @@ static bool enter(gk_reply *reply, reply_state state, size_t skipped) {
     return true;
 }
 
-/* Passes on text as far as `marker`, or as far as it is sure not to be there. True if the marker comes next. */
-static bool emit_until(gk_reply *reply, gk_reply_kind kind, const char *marker) {
+/* Passes on text as far as either marker, or as far as both are sure not to be there. True if one comes next. */
+static bool emit_until(gk_reply *reply, gk_reply_kind kind, const char *marker, const char *other) {
     gk_str text = unread(reply);
-    size_t at = marker ? find(text, gk_str_of(marker)) : SIZE_MAX;
-    emit(reply, kind,
-         at != SIZE_MAX               ? at
-         : marker && !reply->finished ? partial_start(text, gk_str_of(marker))
-                                      : text.size);
-    return at != SIZE_MAX;
+    const char *markers[] = {marker, other};
+    size_t first = SIZE_MAX, sure = text.size;
+    for (size_t i = 0; i < GK_COUNT(markers) && markers[i]; i++) {
+        size_t at = find(text, gk_str_of(markers[i]));
+        size_t held = reply->finished ? text.size : partial_start(text, gk_str_of(markers[i]));
+        first = GK_MIN(first, at);
+        sure = GK_MIN(sure, held);
+    }
+    emit(reply, kind, first != SIZE_MAX ? first : sure);
+    return first != SIZE_MAX;
 }
 
 /* Where the next `marker` ends, or 0. Never searches the same text twice. */
@@ -202,11 +206,13 @@ static bool read_header(gk_reply *reply) {
 static bool read_text(gk_reply *reply) {
     gk_reply_kind kind = reply->state == IN_REASONING ? GK_REPLY_REASONING : GK_REPLY_CONTENT;
     if (has_channels(reply))
-        return emit_until(reply, kind, "<|end|>") && enter(reply, IN_HEADER, strlen("<|end|>"));
+        return emit_until(reply, kind, "<|end|>", NULL) && enter(reply, IN_HEADER, strlen("<|end|>"));
     if (kind == GK_REPLY_REASONING)
-        return emit_until(reply, kind, reply->dialect->end_think) &&
+        return emit_until(reply, kind, reply->dialect->end_think, NULL) &&
                enter(reply, IN_CONTENT, strlen(reply->dialect->end_think));
-    return emit_until(reply, kind, reply->syntax ? reply->syntax->open : NULL) && enter(reply, IN_CALLS, 0);
+    const gk_call_syntax *syntax = reply->syntax;
+    return emit_until(reply, kind, syntax ? syntax->open : NULL, syntax ? syntax->also_open : NULL) &&
+           enter(reply, IN_CALLS, 0);
 }
 
 /* Queues the calls in the next `size` bytes, if they are well formed. */

@@ -11,8 +11,8 @@ static const gk_call_syntax SYNTAXES[] = {
     /* MiniMax-M2 */
     {"<minimax:tool_call>", "</minimax:tool_call>", .calls = {"<invoke name=\"%n\"> %a </invoke>"},
      .argument = "<parameter name=\"%k\">%v</parameter>"},
-    /* Granite 3 */
-    {"<|tool_call|>", .calls = {"%c"}},
+    /* Granite 3, whose small models write the second spelling whatever the prompt says */
+    {"<|tool_call|>", .also_open = "<tool_call>", .calls = {"%c"}},
     /* Mistral */
     {"[TOOL_CALLS]", .calls = {"%c", "%n [ARGS] %j", "%n [CALL_ID] %(%w%) [ARGS] %j"}},
     /* DeepSeek V3.1, then V3 and R1 */
@@ -38,29 +38,35 @@ static const char *const THINKING[][2] = {
     {"<|channel>thought", "<channel|>"},
 };
 
-static bool reads_back(const gk_call_syntax *syntax, gk_str sample, size_t name_at, const json_t *tools) {
+/* The call in `sample`, without its closing marker. Empty unless the syntax reads it back. */
+static gk_str read_back(const gk_call_syntax *syntax, gk_str sample, size_t name_at, const json_t *tools) {
+    gk_call_syntax unclosed = *syntax; /* DeepSeek's own template leaves a lone call open */
+    unclosed.close = NULL;
     for (size_t start = name_at; start-- > 0;) {
-        gk_str rest = {sample.data + start, sample.size - start};
-        if (!gk_str_starts(rest, syntax->bare ? "{" : syntax->open))
+        gk_str call = {sample.data + start, sample.size - start};
+        if (!gk_str_starts(call, syntax->bare ? "{" : syntax->open))
             continue;
         gk_calls calls = {0};
-        bool read = gk_calls_parse(syntax, tools, rest, &calls) > 0;
+        call.size = gk_calls_parse(&unclosed, tools, call, &calls);
+        if (call.size > 0 && gk_str_is(gk_buf_view(&calls.items[0].arguments), "{}"))
+            call.size = 0;
         gk_calls_free(&calls);
-        return read;
+        return call;
     }
-    return false;
+    return gk_str_of("");
 }
 
 gk_dialect gk_dialect_detect(gk_str source, gk_str sample, size_t name_at, const json_t *tools) {
     size_t thinking = GK_COUNT(THINKING) - 1;
     while (thinking > 0 && !gk_str_has(source, THINKING[thinking][1]))
         thinking--;
-    gk_dialect dialect = {THINKING[thinking][0], THINKING[thinking][1], NULL};
+    gk_dialect dialect = {THINKING[thinking][0], THINKING[thinking][1], NULL, gk_str_of("")};
     for (const gk_call_syntax *syntax = SYNTAXES; !dialect.syntax && syntax < SYNTAXES + GK_COUNT(SYNTAXES); syntax++) {
         if (!gk_str_has(source, syntax->sign ? syntax->sign : syntax->open))
             continue;
-        if (name_at == SIZE_MAX ? syntax->channels || strcmp(syntax->calls[0], "%c") == 0
-                                : reads_back(syntax, sample, name_at, tools))
+        if (name_at != SIZE_MAX)
+            dialect.example = read_back(syntax, sample, name_at, tools);
+        if (name_at != SIZE_MAX ? dialect.example.size > 0 : syntax->channels || strcmp(syntax->calls[0], "%c") == 0)
             dialect.syntax = syntax;
     }
     return dialect;

@@ -13,6 +13,7 @@
  *   %c  a JSON object with the name and the arguments, or a list of such objects */
 typedef struct {
     const char *open, *close; /* around one call or several; with no `close`, they run to the end of the reply */
+    const char *also_open;    /* another spelling of `open` */
     const char *calls[3];     /* the patterns that a call may follow */
     const char *argument;
     const char *tokens;  /* control tokens that it uses beyond those */
@@ -25,6 +26,7 @@ typedef struct {
 typedef struct {
     const char *think, *end_think;
     const gk_call_syntax *syntax; /* NULL if it is not known */
+    gk_str example;               /* a call as the template writes it, without `close`; borrowed from the sample */
 } gk_dialect;
 
 typedef struct {

@@ -21,16 +21,19 @@ FILES = {path.read_bytes(): path for folder in FOLDERS for path in sorted(folder
 every_template = pytest.mark.parametrize("origin", [*real_models.REPOS, *FILES.values()], ids=lambda o: Path(o).stem)
 
 SYSTEM = {"role": "system", "content": "Be brief.\n"}
-USER = {"role": "user", "content": "  What's the <weather> in \"Zürich\" & 東京?\t🌧\n"}
+USER = {"role": "user", "content": '  What\'s the <weather> in "Zürich" & 東京?\t🌧\n'}
 ANSWER = {"role": "assistant", "content": "It rains."}
 CALLS = [call("get_weather", ARGUMENTS), call("get", {}, "def456UVW")]
-RESULTS = [{"role": "tool", "tool_call_id": c["id"], "name": c["function"]["name"], "content": '{"t": 3}'} for c in CALLS]
+RESULTS = [
+    {"role": "tool", "tool_call_id": c["id"], "name": c["function"]["name"], "content": '{"t": 3}'} for c in CALLS
+]
 
 
 def calling(count, content=""):
     return {"role": "assistant", "content": content, "tool_calls": CALLS[:count]}
 
 
+JUST_TOOLS = {"messages": [USER], "tools": TOOLS}
 CHATS = [
     {"messages": [USER]},
     {"messages": [SYSTEM, USER]},
@@ -41,7 +44,7 @@ CHATS = [
     {"messages": [USER], "variables": {"enable_thinking": True, "thinking": True, "reasoning_effort": "high"}},
     {"messages": [USER], "variables": {"enable_thinking": False, "thinking": False}},
     {"messages": [USER], "variables": {"documents": [{"title": "A", "text": "B"}]}},
-    {"messages": [USER], "tools": TOOLS},
+    JUST_TOOLS,
     {"messages": [SYSTEM, USER, calling(1), RESULTS[0]], "tools": TOOLS},
     {"messages": [USER, calling(2, "Let me look."), *RESULTS, ANSWER, USER], "tools": TOOLS},
 ]
@@ -90,6 +93,17 @@ def with_null_content(chat):
     return chat | {"messages": messages}
 
 
+def with_tools_inline(chat, prompt):
+    """For a template that never lists the tools: the system message that does, as it is in our prompt."""
+    if "tools" not in chat:
+        return chat
+    listing = re.search("## Tools\n\nYou can call.*?<｜tool▁calls▁end｜>", prompt, re.DOTALL)[0]
+    first, *rest = chat["messages"]
+    if first["role"] == "system":
+        return chat | {"messages": [first | {"content": f"{first['content']}\n\n{listing}"}, *rest]}
+    return chat | {"messages": [{"role": "system", "content": listing}, first, *rest]}
+
+
 def form_wanted(template, source, takes_tools):
     """The form in which Jinja2 must be given a chat for this template to show all of it."""
 
@@ -113,8 +127,11 @@ def test_renders_as_jinja2_does(origin):
     mutable = {"sandbox": jinja2.sandbox.SandboxedEnvironment} if ".append(" in source else {}
     template = chats.compile_reference(source, **mutable)
     results = chats.run_jobs([with_text_arguments(chat) | {"template": source} for chat in CHATS])
-    form = form_wanted(template, source, any(result.get("takes_tools") for result in results))
-    expected = [chats.reference(template, **form(chat)) for chat in CHATS]
+    takes_tools = any(result.get("takes_tools") for result in results)
+    given = list(map(form_wanted(template, source, takes_tools), CHATS))
+    if takes_tools and "get_weather" not in chats.reference(template, **JUST_TOOLS):
+        given = [with_tools_inline(chat, results[CHATS.index(JUST_TOOLS)]["text"]) for chat in given]
+    expected = [chats.reference(template, **chat) for chat in given]
     for result, text in zip(results, expected, strict=True):
         assert result.get("text") == text, result.get("error")
     if not any(expected):

@@ -12,8 +12,8 @@ enum {
     J_MAX_SOURCE = 1 << 20,
     J_MAX_STEPS = 100 * 1000 * 1000,
     J_MAX_DEPTH = 1000,
-    J_MAX_MEMORY = 512 << 20,
-    J_MAX_TEXT = 32 << 20, /* the output, and any one string */
+    J_MAX_MEMORY = 256 << 20,
+    J_MAX_TEXT = 16 << 20, /* the output, and any one string */
     J_MAX_RANGE = 100000,  /* as in Jinja2's sandbox */
 };
 
