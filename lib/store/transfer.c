@@ -13,6 +13,9 @@
 /* A transfer is sent again when it has taken this many times what it should, and at least a second. */
 #define SLOW_FACTOR 4.0
 #define SILENT_SECONDS 3.0
+/* A server that ignores ranges answers each request with the whole file. Hanging up on it wastes a socket's buffer,
+ * which matters only for a file this small; there the first request goes alone. */
+#define SMALL_FILE (256 * GK_MIB)
 enum { MAX_RESENDS = 2 };
 
 typedef struct {
@@ -25,7 +28,7 @@ typedef struct {
     size_t staged;
     double load, started_at, first_byte_at, last_byte_at;
     int resends;
-    bool whole, surplus;
+    bool whole;
 } transfer;
 
 static void pump(gk_store *store);
@@ -140,9 +143,10 @@ static void on_ended(void *user, const gk_error *err) {
 static bool on_whole(void *user) {
     transfer *flow = user;
     gk_file *file = flow->file;
-    flow->surplus = file->streaming && !flow->whole;
-    if (flow->surplus)
+    if (file->streaming) {
+        abandon(flow);
         return false;
+    }
     gk_store_lock(file->store);
     give_back(flow);
     flow->whole = file->streaming = true;
@@ -217,8 +221,8 @@ static void launch(gk_file *file, transfer model) {
 static void dispatch(gk_segment *segment, uint64_t piece) {
     gk_file *file = segment->file;
     gk_priority priority = segment->priority;
-    /* Until a range has been honoured, a second request might start the whole file over again. */
-    if (file->transfer_count > 0 && (!file->store->network.serves_ranges || gk_remote_ignores_ranges(file->remote))) {
+    bool unproven = file->size < SMALL_FILE && !file->store->network.serves_ranges;
+    if (file->transfer_count > 0 && (unproven || gk_remote_ignores_ranges(file->remote))) {
         gk_segment_park(segment);
         return;
     }
@@ -314,8 +318,7 @@ static bool should_end(transfer *flow, int running) {
         return true;
     }
     /* With no cache to fill, a pass over the file is of use only while someone waits further on. */
-    bool useless = flow->whole && !flow->file->caches && !gk_segment_first(flow->file, flow->position, flow->end);
-    return useless || flow->surplus;
+    return flow->whole && !flow->file->caches && !gk_segment_first(flow->file, flow->position, flow->end);
 }
 
 static void tick(void *user) {

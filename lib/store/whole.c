@@ -9,9 +9,9 @@
 #include <openssl/evp.h>
 #include <unistd.h>
 
-#define STEP (256 * GK_KIB) /* stays in the processor's cache between the copy, the checksums and the hash */
-#define WRITEBACK_STEP (32 * GK_MIB)
-enum { GIT_ID_DIGITS = 40, MAX_REFETCHES = 4 };
+#define STEP (256 * GK_KIB) /* stays in the processor's cache between the copy and the hash */
+#define WRITEBACK_STEP (4 * GK_MIB)
+enum { GIT_ID_DIGITS = 40, ROUNDS = 4 };
 
 void gk_meter_show(const gk_meter *meter, uint64_t checked, uint64_t size) {
     const gk_fetch_options *options = meter->options;
@@ -110,56 +110,63 @@ void gk_whole_start(gk_whole *whole) {
         whole->read = gk_read_ahead(whole->file, 0, whole->origin->size, GK_DEMAND);
 }
 
-/* From the disk and not from the network, so that the hash is of what the file really holds. */
-static bool read_landed(gk_whole *whole, uint64_t offset, uint64_t length, void *into, gk_meter *meter, gk_error *err) {
-    for (int attempt = 0; attempt <= MAX_REFETCHES; attempt++) {
-        if (gk_blob_missing(whole->blob, offset, offset + length) > 0) {
-            if (gk_read_has_failed(whole->read)) {
-                gk_read_finish(whole->read, err);
-                whole->read = NULL;
-                return false;
-            }
-            /* The map was wrong here, so it may be wrong about much more. Ask for that all at once. */
-            if (attempt > 0 && gk_read_ends_within(whole->read, 0)) {
-                gk_blob_check(whole->blob, offset, GK_MIN(offset + 1024 * STEP, whole->origin->size));
-                gk_read_cancel(whole->read);
-                whole->read = gk_read_ahead(whole->file, offset, whole->origin->size - offset, GK_DEMAND);
-            }
-            if (!gk_meter_finish(meter, gk_read_ahead(whole->file, offset, length, GK_DEMAND), err))
-                return false;
-        }
-        if (gk_blob_read(whole->blob, offset, length, into, -1))
-            return true;
+static bool await_range(gk_whole *whole, uint64_t offset, uint64_t length, const gk_meter *meter, gk_error *err) {
+    if (gk_blob_missing(whole->blob, offset, offset + length) == 0)
+        return true;
+    if (!gk_read_has_failed(whole->read))
+        return gk_meter_finish(meter, gk_read_ahead(whole->file, offset, length, GK_DEMAND), err);
+    gk_read_finish(whole->read, err);
+    whole->read = NULL;
+    return false;
+}
+
+/* It reads the disk and not the network, so that the hash is of what the file really holds. */
+static bool hash_as_it_lands(gk_whole *whole, const gk_meter *meter, bool *matches, gk_error *err) {
+    const struct gk_origin *origin = whole->origin;
+    EVP_MD_CTX *digest = start_digest(origin);
+    uint8_t *buffer = gk_alloc(STEP, 1);
+    int fd = gk_blob_fd(whole->blob);
+    bool ok = true, readable = true;
+    for (uint64_t at = 0; ok && at < origin->size; at += STEP) {
+        size_t length = GK_MIN(origin->size - at, STEP);
+        ok = await_range(whole, at, length, meter, err);
+        if (digest)
+            readable &=
+                gk_read_at(fd, buffer, length, at) == (int64_t)length && EVP_DigestUpdate(digest, buffer, length);
+        else
+            readable &= gk_blob_read(whole->blob, at, length, buffer, -1);
+        if (at > 0 && at % WRITEBACK_STEP == 0)
+            gk_start_writeback(fd, at - WRITEBACK_STEP, WRITEBACK_STEP);
+        gk_meter_show(meter, at, origin->size);
     }
-    return gk_fail(err, GK_IO, "check the disk", "%s: the disk does not give back what was written to it",
-                   whole->origin->name);
+    free(buffer);
+    *matches = end_digest(digest, origin) && readable;
+    return ok;
 }
 
 bool gk_whole_finish(gk_whole *whole, gk_meter *meter, gk_error *err) {
     if (!whole->file)
         return true;
     const struct gk_origin *origin = whole->origin;
-    EVP_MD_CTX *digest = start_digest(origin);
-    uint8_t *buffer = gk_alloc(STEP, 1);
-    bool ok = true;
     meter->name = origin->name;
-    for (uint64_t at = 0; ok && at < origin->size; at += STEP) {
-        size_t length = GK_MIN(origin->size - at, STEP);
-        ok = read_landed(whole, at, length, buffer, meter, err);
-        if (ok && digest)
-            EVP_DigestUpdate(digest, buffer, length);
-        if (at > 0 && at % WRITEBACK_STEP == 0)
-            gk_start_writeback(gk_blob_fd(whole->blob), at - WRITEBACK_STEP, WRITEBACK_STEP);
-        gk_meter_show(meter, at, origin->size);
+    for (int round = 0; round < ROUNDS; round++) {
+        bool matches;
+        if (!hash_as_it_lands(whole, meter, &matches, err))
+            return false;
+        if (matches)
+            return gk_blob_seal(whole->blob, err);
+        /* The blocks' checksums find damage on the disk. If they find none, twice (another process may have repaired
+         * it the first time), the bytes were wrong when they came. */
+        if (gk_blob_check(whole->blob, 0, origin->size) && round > 0 && gk_has_digest(origin)) {
+            gk_blob_discard(whole->blob);
+            return gk_fail(err, GK_CHANGED, "check the origin, and any proxy before it",
+                           "%s does not have the hash that its origin gives, and was discarded", origin->name);
+        }
+        gk_read_cancel(whole->read);
+        gk_whole_start(whole);
     }
-    free(buffer);
-    bool matches = end_digest(digest, origin);
-    if (ok && !matches) {
-        gk_blob_discard(whole->blob);
-        return gk_fail(err, GK_CHANGED, "check the origin, and any proxy before it",
-                       "%s does not have the hash that its origin gives, and was discarded", origin->name);
-    }
-    return ok && gk_blob_seal(whole->blob, err);
+    return gk_fail(err, GK_IO, "check the disk", "%s: the disk does not give back what was written to it",
+                   origin->name);
 }
 
 void gk_whole_close(gk_whole *whole) {

@@ -35,12 +35,8 @@ ONCE, DISK_FULL, LOST = 1, 2, 3
 serve = pytest.fixture(hub_starter, name="serve")
 
 
-def publish(tmp_path, size, seed=0):
-    path = write_noise(tmp_path / "hub" / REPO / "m-Q4_K_M.gguf", min(size, 64 * MIB), seed)
-    with open(path, "ab") as file:
-        for at in range(64 * MIB, size, 64 * MIB):
-            file.write(random.Random(seed + at).randbytes(min(64 * MIB, size - at)))
-    return path
+def publish(tmp_path, size):
+    return write_noise(tmp_path / "hub" / REPO / "m-Q4_K_M.gguf", size)
 
 
 def ended_well(process):
@@ -86,6 +82,13 @@ def test_a_server_that_ignores_ranges_takes_one_pass(tmp_path, serve):
     model, hub = publish(tmp_path, 20 * MIB), serve(ignore_range=True)
     assert sha256(fetch(REPO).paths[0]) == sha256(model)
     assert (bytes_sent(hub), hub.stats["cdn_requests"]) == (20 * MIB, 1)
+
+
+def test_a_large_file_from_such_a_server_keeps_one_connection(tmp_path, serve):
+    os.truncate(publish(tmp_path, 0), 300 * MIB)
+    hub = serve(ignore_range=True, conn_mbps=50)
+    stats = script(REPO, None, *reads([(i * MIB, 100) for i in range(8)]), "stats").values[0]
+    assert hub.stats["cdn_requests"] == 8 and 7 * MIB < stats["fetched"] < 14 * MIB
 
 
 @pytest.mark.parametrize("into_folder", [False, True])

@@ -5,16 +5,17 @@ import getpass
 import hashlib
 import json
 import os
-import random
 import shutil
-import socket
 import struct
 import subprocess
 import time
 from pathlib import Path
 
 import harness
+import numpy
+import zstandard
 from hub import Handler, Hub, Link
+from sources import await_port, free_ports
 
 KIB, MIB, BLOCK = 1 << 10, 1 << 20, 16 << 10
 DEMAND, SOON, GUESS = range(3)
@@ -23,7 +24,10 @@ REPO = "org/model"
 
 def write_noise(path, size, seed=0):
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(random.Random(seed).randbytes(size))
+    dice = numpy.random.default_rng(seed)
+    with open(path, "wb") as file:
+        for at in range(0, size, 16 * MIB):
+            file.write(dice.bytes(min(size - at, 16 * MIB)))
     return path
 
 
@@ -124,8 +128,6 @@ def spawn_fetch(*args):
 
 
 def seekable_zstd(data, frame_size, checksums=False):
-    import zstandard
-
     plain = [data[at : at + frame_size] for at in range(0, len(data), frame_size)]
     frames = [zstandard.ZstdCompressor(write_checksum=True).compress(piece) for piece in plain]
     rows = b"".join(
@@ -138,8 +140,7 @@ def seekable_zstd(data, frame_size, checksums=False):
 @contextlib.contextmanager
 def nginx(root, scratch):
     """Serves the folder `root` on loopback, unshaped, and gives its URL."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    (port,) = free_ports(1)
     temporary = "".join(f"{kind}_temp_path {scratch};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
     config = Path(scratch) / "nginx.conf"
     config.write_text(
@@ -147,13 +148,8 @@ def nginx(root, scratch):
         f"http {{ access_log off; sendfile on; {temporary} server {{ listen 127.0.0.1:{port}; root {root}; }} }}"
     )
     server = subprocess.Popen([shutil.which("nginx") or "/usr/sbin/nginx", "-c", config, "-e", f"{scratch}/errors"])
-
-    def listening():
-        with socket.socket() as client:
-            return client.connect_ex(("127.0.0.1", port)) == 0
-
     try:
-        wait_until(listening, 10)
+        await_port(port, server)
         yield f"http://127.0.0.1:{port}"
     finally:
         server.terminate()
