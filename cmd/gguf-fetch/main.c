@@ -2,6 +2,7 @@
 #include "job.h"
 
 #include "base/options.h"
+#include "store/export.h"
 
 #include <signal.h>
 #include <strings.h>
@@ -171,6 +172,7 @@ int main(int argc, char **argv) {
     gk_words operands = {0};
     read_options(argc, argv, &run, &asked, &operands);
     asked.store.connections = (int)asked.connections;
+    asked.store.no_disk = gk_is_export(&run.fetch);
     run.fetch.progress = !run.quiet && run.progress.terminal.is_terminal ? show_progress : NULL;
     run.fetch.user = &run;
     signal(SIGXFSZ, SIG_IGN);

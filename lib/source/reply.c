@@ -18,23 +18,23 @@ enum {
 static const double FIRST_BACKOFF = 0.02, MAX_BACKOFF = 3;
 
 static const char *const header_names[GK_HEADER_COUNT] = {
-    [GK_HEADER_LINKED_ETAG] = "x-linked-etag:",
-    [GK_HEADER_LINKED_SIZE] = "x-linked-size:",
-    [GK_HEADER_COMMIT] = "x-repo-commit:",
-    [GK_HEADER_SHA256] = GK_S3_SHA256_HEADER ":",
-    [GK_HEADER_ETAG] = "etag:",
-    [GK_HEADER_MODIFIED] = "last-modified:",
-    [GK_HEADER_DATE] = "date:",
-    [GK_HEADER_LENGTH] = "content-length:",
-    [GK_HEADER_RANGE] = "content-range:",
-    [GK_HEADER_ENCODING] = "content-encoding:",
-    [GK_HEADER_LINK] = "link:",
-    [GK_HEADER_RETRY_AFTER] = "retry-after:",
-    [GK_HEADER_RATE_LIMIT] = "ratelimit:",
-    [GK_HEADER_ERROR_CODE] = "x-error-code:",
-    [GK_HEADER_ERROR_MESSAGE] = "x-error-message:",
-    [GK_HEADER_REGION] = "x-amz-bucket-region:",
-    [GK_HEADER_ORIGIN] = GK_S3_ORIGIN_HEADER ":",
+    [GK_HEADER_LINKED_ETAG] = "x-linked-etag",
+    [GK_HEADER_LINKED_SIZE] = "x-linked-size",
+    [GK_HEADER_COMMIT] = "x-repo-commit",
+    [GK_HEADER_SHA256] = GK_S3_SHA256_HEADER,
+    [GK_HEADER_ETAG] = "etag",
+    [GK_HEADER_MODIFIED] = "last-modified",
+    [GK_HEADER_DATE] = "date",
+    [GK_HEADER_LENGTH] = "content-length",
+    [GK_HEADER_RANGE] = "content-range",
+    [GK_HEADER_ENCODING] = "content-encoding",
+    [GK_HEADER_LINK] = "link",
+    [GK_HEADER_RETRY_AFTER] = "retry-after",
+    [GK_HEADER_RATE_LIMIT] = "ratelimit",
+    [GK_HEADER_ERROR_CODE] = "x-error-code",
+    [GK_HEADER_ERROR_MESSAGE] = "x-error-message",
+    [GK_HEADER_REGION] = "x-amz-bucket-region",
+    [GK_HEADER_ORIGIN] = GK_S3_ORIGIN_HEADER,
 };
 
 void gk_reply_take_line(gk_reply *reply, gk_str line) {
@@ -45,8 +45,8 @@ void gk_reply_take_line(gk_reply *reply, gk_str line) {
     }
     for (int i = 0; i < GK_HEADER_COUNT; i++) {
         size_t size = strlen(header_names[i]);
-        if (line.size >= size && strncasecmp(line.data, header_names[i], size) == 0) {
-            gk_str value = gk_str_trim((gk_str){line.data + size, line.size - size});
+        if (line.size > size && line.data[size] == ':' && strncasecmp(line.data, header_names[i], size) == 0) {
+            gk_str value = gk_str_trim((gk_str){line.data + size + 1, line.size - size - 1});
             reply->header[i] = gk_arena_text(&reply->arena, value.data, value.size);
         }
     }

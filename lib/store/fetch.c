@@ -1,3 +1,4 @@
+#include "store/export.h"
 #include "store/fetch_plan.h"
 
 /* A model that changes under a fetch, or fails its hash, is located and fetched once more. */
@@ -117,6 +118,8 @@ static bool fetch_latest(gk_store *store, const struct gk_reference *reference, 
 bool gk_fetch_whole(gk_store *store, const struct gk_reference *reference, const gk_fetch_options *options,
                     gk_fetched *fetched, gk_error *err) {
     *fetched = (gk_fetched){0};
+    if (gk_is_export(options))
+        return gk_export(store, reference, options, fetched, err);
     if (reference->kind == GK_FROM_FILE)
         return fetch_local(store, reference, options, fetched, err);
     if (options->folder && !options->update && !options->dry_run &&
