@@ -28,7 +28,7 @@ static inline uint32_t *slot_for(const gk_lexicon *lexicon, gk_str text, uint64_
 
 void gk_lexicon_build(gk_lexicon *lexicon, const gk_str *strings, size_t count) {
     size_t capacity = 16;
-    while (capacity < 2 * count)
+    while (capacity < count + count / 2)
         capacity *= 2;
     *lexicon = (gk_lexicon){strings, gk_realloc(NULL, capacity, sizeof(uint32_t)), capacity - 1};
     memset(lexicon->slots, 0, capacity * sizeof(uint32_t)); /* a fresh page that is read first faults twice */

@@ -5,6 +5,8 @@
 #define NO_PAIR UINT64_MAX
 #define NO_SYMBOL UINT32_MAX
 
+enum { WINDOW = 2048, MARGIN = 128 }; /* bytes; what follows a window may still change its margin */
+
 /* Symbols are numbered by their first character. One more, an empty one, closes the word. */
 typedef struct gk_symbol {
     uint32_t start, previous, next;
@@ -153,6 +155,32 @@ static word_state start_word(const gk_tokenizer *tokenizer, gk_merger *merger, g
     return (word_state){tokenizer, merger, text.data, symbols, count, merger->tree};
 }
 
+/* A long word goes a window at a time, which keeps the time linear and the work in the cache. Each window starts on
+ * the last symbol that was kept. If that comes out whole again, then every two neighbours have stayed apart in some
+ * window, and so would in the whole word. False if it does not. */
+static bool merge_in_windows(const gk_tokenizer *tokenizer, gk_merger *merger, gk_str text, size_t window,
+                             gk_tokens *out) {
+    size_t first = out->count;
+    for (gk_str kept = {text.data, 0};;) {
+        size_t left = text.data + text.size - kept.data, settled = left <= window ? left : window - MARGIN;
+        word_state word = start_word(tokenizer, merger, (gk_str){kept.data, GK_MIN(left, window)});
+        join_pairs(&word);
+        uint32_t at = kept.size ? word.symbols[0].next : 0;
+        if (word.symbols[at].start != kept.size || word.symbols[word.symbols[at].next].start > settled)
+            return false;
+        for (; at < word.count && word.symbols[word.symbols[at].next].start <= settled; at = word.symbols[at].next) {
+            kept = symbol_text(&word, at);
+            int32_t token = find_plain(tokenizer, kept);
+            if (token != GK_NO_TOKEN)
+                GK_PUSH(out, token);
+            else
+                emit_characters(tokenizer, kept, first, out);
+        }
+        if (left <= window)
+            return true;
+    }
+}
+
 void gk_merge_word(const gk_tokenizer *tokenizer, gk_merger *merger, gk_str text, gk_tokens *out) {
     const gk_vocab *vocab = tokenizer->vocab;
     if (vocab->spelling == GK_SPELL_BYTE_LEVEL)
@@ -165,17 +193,10 @@ void gk_merge_word(const gk_tokenizer *tokenizer, gk_merger *merger, gk_str text
     }
     if (vocab->missing == GK_MISSING_DROP_FIRST)
         text = drop_missing(tokenizer, &merger->spelled, text);
-    if (!text.size)
-        return;
-    word_state word = start_word(tokenizer, merger, text);
-    join_pairs(&word);
     size_t first = out->count;
-    for (uint32_t at = 0; at < word.count; at = word.symbols[at].next) {
-        token = find_plain(tokenizer, symbol_text(&word, at));
-        if (token != GK_NO_TOKEN)
-            GK_PUSH(out, token);
-        else
-            emit_characters(tokenizer, symbol_text(&word, at), first, out);
+    if (text.size && !merge_in_windows(tokenizer, merger, text, WINDOW, out)) {
+        out->count = first;
+        merge_in_windows(tokenizer, merger, text, text.size, out);
     }
 }
 

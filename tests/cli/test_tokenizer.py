@@ -88,6 +88,15 @@ def test_long_runs(tmp_path, pre):
     assert encode(model, runs) == [[ABC] * 70_000, list(runs[1]), list(runs[2])]
 
 
+def test_the_end_of_a_long_word_can_decide_its_start(tmp_path):
+    letters = [chr(0x4E00 + i) for i in range(3001)]
+    pairs = [a + b for a, b in zip(letters, letters[1:], strict=False)]
+    fields = {"tokens": letters + pairs, "scores": list(range(6001)), "add_space_prefix": False}
+    model = write_gguf(tmp_path / "v.gguf", model="llama", **fields)
+    even, odd = encode(model, ["".join(letters[:-1]), "".join(letters)])
+    assert even == list(range(3001, 6001, 2)) and odd == [0, *range(3002, 6001, 2)]
+
+
 def test_a_message_end_is_not_the_end_for_gpt_oss(tmp_path):
     fields = {
         **BPE,

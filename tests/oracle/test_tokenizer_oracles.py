@@ -2,6 +2,7 @@
 
 import base64
 import json
+import random
 import re
 import urllib.request
 
@@ -49,6 +50,7 @@ def test_real_vocabulary_equals_llama_cpp(name):
     path = REAL.get(name) or real_models.gguf(name, "Q8_0")
     with LlamaVocab(path) as peer:
         texts = [mixed_text(1_000_000, 1, invalid=True), *samples(20_000, invalid=True, extra=peer.added())]
+        texts += [bytes(random.Random(0).choices(letters, k=9000)) for letters in (b"etaoinshr", b"-=", b"a", b" ")]
         assert_same(encode(path, texts), map(peer.encode, texts))
         assert encode(path, ["Hi"], "frame") == [peer.encode(b"Hi", frame=True)]
         assert vocabularies.describe(path)["ends"] == peer.ends()
@@ -105,7 +107,7 @@ def test_real_checkpoint_equals_package(name):
 def test_gpt2_equals_package(tmp_path):
     url = "https://huggingface.co/openai-community/gpt2/resolve/main/tokenizer.json"
     path = real_models.MODELS / "gpt2-tokenizer.json"
-    text = real_models._made(path, lambda partial: urllib.request.urlretrieve(url, partial)).read_text()
+    text = real_models.made(path, lambda partial: urllib.request.urlretrieve(url, partial)).read_text()
     assert_equals_package(vocabularies.write_checkpoint(tmp_path, {"tokenizer.json": text}), 300_000)
 
 
