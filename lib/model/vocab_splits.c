@@ -21,9 +21,9 @@
                "\\x{3038}-\\x{303B}\\x{16FE2}\\x{16FE3}\\x{16FF0}\\x{16FF1}\\x{2EBF0}-\\x{2EE5D}\\x{30000}-\\x{323AF}"
 
 /* DeepSeek's letters are the cased ones, less some later additions to Unicode and the mathematical alphabets. */
-#define DEEPSEEK_LETTERS                                                                                               \
-    "\\s?[^\\x{560}-\\x{588}\\x{10C7}-\\x{10FF}\\x{1C80}-\\x{1C8F}\\x{2D00}-\\x{2D2D}\\x{A790}-\\x{A7FA}"              \
-    "\\x{AB30}-\\x{AB68}\\x{10570}-\\x{105BC}\\x{10D40}-\\x{10D8F}\\x{16E40}-\\x{1DFFF}\\P{L&}]+"
+static const char deepseek_letters[] =
+    "\\s?[^\\x{560}-\\x{588}\\x{10C7}-\\x{10FF}\\x{1C80}-\\x{1C8F}\\x{2D00}-\\x{2D2D}\\x{A790}-\\x{A7FA}"
+    "\\x{AB30}-\\x{AB68}\\x{10570}-\\x{105BC}\\x{10D40}-\\x{10D8F}\\x{16E40}-\\x{1DFFF}\\P{L&}]+";
 #define DEEPSEEK_ASIAN "[^\\s\\x{0}-\\x{7FF}\\x{9FA6}-\\x{ABFF}\\x{E000}-\\x{10FFFF}]+"
 
 const char gk_gpt2_pattern[] = "'s|'t|'re|'ve|'m|'ll|'d| ?\\p{L}+| ?\\p{N}+| ?[^\\s\\p{L}\\p{N}]+|\\s+(?!\\S)|\\s+";
@@ -52,7 +52,7 @@ static const struct {
     {" deepseek-coder ", 0, {"[\\r\\n]", "\\s?\\p{L}+", "\\s?\\p{P}+", DEEPSEEK_ASIAN, "\\p{N}"}},
     {" deepseek-llm ",
      0,
-     {"[\\r\\n]", DEEPSEEK_LETTERS,
+     {"[\\r\\n]", deepseek_letters,
       "\\s?[!-/:-~\\x{FF01}-\\x{FF0F}\\x{FF1A}-\\x{FF5E}\\x{2018}-\\x{201F}\\x{3001}\\x{3002}]+", "(?<!\\s)\\s++\\z",
       DEEPSEEK_ASIAN, "\\p{N}+"}},
     {" deepseek-v3 hunyuan-dense joyai-llm ",
