@@ -23,11 +23,11 @@ static void render_prompt(gk_j_run *run, void *context) {
     gk_j_buf out = {0};
     gk_j_render(run, job->chat->tree, gk_chat_variables(run, &job->chat->style, job->request, job->parsed), &out);
     gk_buf_str(&job->prompt->text, gk_j_bytes(gk_j_view(&out)));
-    for (const char *end = out.marks + out.size, *at = out.marks; out.size && (at = memchr(at, 1, end - at));) {
-        const char *stop = memchr(at, 0, end - at);
-        stop = stop ? stop : end;
-        GK_PUSH(&job->prompt->literal, (gk_span){at - out.marks, stop - out.marks});
-        at = stop;
+    for (size_t start = 0, end; start < out.size; start = end) {
+        const char *change = memchr(out.marks + start, !out.marks[start], out.size - start);
+        end = change ? (size_t)(change - out.marks) : out.size;
+        if (out.marks[start])
+            GK_PUSH(&job->prompt->literal, (gk_span){start, end});
     }
 }
 
