@@ -29,7 +29,7 @@ static bool is_text(gk_j_value value, const char *text) {
 
 static bool only_letters_and(gk_j_text text, const char *others) {
     for (size_t i = 0; i < text.size; i++)
-        if (!isalnum((unsigned char)text.data[i]) && !memchr(others, text.data[i], strlen(others)))
+        if (!isalnum((unsigned char)text.data[i]) && !gk_j_one_of(text.data[i], others))
             return false;
     return true;
 }

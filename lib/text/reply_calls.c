@@ -1,6 +1,8 @@
 /* Reads whole tool calls by a dialect's patterns. JSON is passed on as it was spelled, so no number is rounded. */
 #include "text/reply_dialect.h"
 
+#include "text/jinja/value.h"
+
 #include <ctype.h>
 
 #define GEMMA_QUOTE "<|\"|>"
@@ -165,13 +167,13 @@ static bool read_gemma_arguments(reader *r) {
             continue;
         }
         size_t size = 0;
-        while (size < r->rest.size && !memchr("{}[]:,", r->rest.data[size], 6))
+        while (size < r->rest.size && !gk_j_one_of(r->rest.data[size], "{}[]:,"))
             size++;
         if (size == r->rest.size)
             return false;
         text = take(&r->rest, GK_MAX(size, 1));
         if (size == 0)
-            depth += memchr("{[", *text.data, 2) ? 1 : memchr("}]", *text.data, 2) ? -1 : 0;
+            depth += gk_j_one_of(*text.data, "{[") ? 1 : gk_j_one_of(*text.data, "}]") ? -1 : 0;
         if (size > 0 && *r->rest.data == ':')
             add_json_string(out, gk_str_trim(text));
         else

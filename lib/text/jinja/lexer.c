@@ -156,10 +156,10 @@ static int read_token(lexer *lx) {
         emit(lx, TOKEN_NAME, from, gk_j_str(lx->run, between(from, lx->at)));
     } else {
         bool doubled = (*from == '/' || *from == '*') && from[1] == *from;
-        lx->at += doubled || (from[1] == '=' && memchr("=!<>", *from, 4)) ? 2 : 1;
+        lx->at += doubled || (from[1] == '=' && gk_j_one_of(*from, "=!<>")) ? 2 : 1;
         emit(lx, TOKEN_SYMBOL, from, J_OF(J_NONE));
     }
-    return memchr("([{", *from, 3) ? 1 : memchr(")]}", *from, 3) ? -1 : 0;
+    return gk_j_one_of(*from, "([{") ? 1 : gk_j_one_of(*from, ")]}") ? -1 : 0;
 }
 
 static void read_tag(lexer *lx, const char *tag) {
@@ -230,7 +230,7 @@ const gk_j_token *gk_j_tokenize(gk_j_run *run, gk_str source) {
     run->line = 1;
     while (lx.at < lx.end) {
         const char *tag = lx.at;
-        while (tag < lx.end && !(tag[0] == '{' && memchr("{%#", tag[1], 3)))
+        while (tag < lx.end && !(tag[0] == '{' && gk_j_one_of(tag[1], "{%#")))
             tag++;
         text_before(&lx, tag);
         if (tag == lx.end)

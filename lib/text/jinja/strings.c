@@ -22,7 +22,7 @@ enum { LOWER, UPPER, CAPITALIZE, TITLE_METHOD, TITLE_FILTER };
 
 static bool starts_word_after(int32_t code, int style) {
     if (style == TITLE_FILTER)
-        return gk_j_is_space(code) || (code < 0x80 && memchr("-({[<", code, 5));
+        return gk_j_is_space(code) || (code < 0x80 && gk_j_one_of(code, "-({[<"));
     utf8proc_category_t category = utf8proc_category(code);
     return style == TITLE_METHOD && (category < UTF8PROC_CATEGORY_LU || category > UTF8PROC_CATEGORY_LT);
 }

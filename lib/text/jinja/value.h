@@ -167,6 +167,10 @@ static inline bool gk_j_marked(gk_j_text text, size_t at) {
     return text.marks && text.marks[at];
 }
 
+static inline bool gk_j_one_of(char byte, const char *set) {
+    return byte && strchr(set, byte);
+}
+
 enum { J_LEFT = 1, J_RIGHT = 2, J_BOTH = 3 };
 
 void gk_j_add(gk_j_run *run, gk_j_buf *buf, gk_j_text text);
