@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 
+#include <ctype.h>
 #include <strings.h>
 
 typedef struct {
@@ -135,7 +136,7 @@ const gk_type_info *gk_type_find(gk_type type) {
 
 bool gk_type_named(const char *name, gk_type *type) {
     for (size_t i = 0; i < GK_COUNT(types); i++) {
-        if (strcasecmp(types[i].info.name, name) == 0) {
+        if (toupper((unsigned char)*name) == *types[i].info.name && strcasecmp(types[i].info.name, name) == 0) {
             *type = types[i].type;
             return true;
         }

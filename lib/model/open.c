@@ -4,7 +4,8 @@
 #include "store/revision.h"
 
 enum {
-    PARTS_AT_ONCE = 64,
+    REMOTE_PARTS_AT_ONCE = 64,
+    LOCAL_PARTS_AT_ONCE = 8,
     /* The first read of a part. Only the first GGUF part has a vocabulary, and a sibling may make that needless. */
     FIRST_READ = 192 << 10,
     FIRST_READ_OF_LATER_PART = 64 << 10,
@@ -14,9 +15,16 @@ enum {
 static const char config_name[] = "config.json";
 
 typedef struct {
+    json_t *json;
+    gk_error err;
+} description;
+
+typedef struct {
     gk_model *model;
     const gk_header *sibling;
     gk_error *errors; /* [part_count] */
+    bool described;   /* by JSON files beside it */
+    description config, index;
 } opening;
 
 static gk_model *new_model(gk_store *store, size_t part_count, size_t side_count) {
@@ -32,8 +40,7 @@ static gk_model *new_model(gk_store *store, size_t part_count, size_t side_count
 
 /* The rest of the first part is left until the others have been read: its vocabulary then has all of their connections.
  */
-static void open_part(void *user, size_t index) {
-    opening *job = user;
+static void open_part(opening *job, size_t index) {
     gk_model *model = job->model;
     gk_part *part = &model->parts[index];
     gk_error err = {0};
@@ -45,31 +52,40 @@ static void open_part(void *user, size_t index) {
         job->errors[index] = err;
 }
 
+static void read_description(gk_model *model, const char *name, description *read) {
+    if (gk_model_has_side(model, name))
+        read->json = gk_side_take_json(model, name, &read->err);
+}
+
+/* A checkpoint's index can take as long to parse as all of its shards, so it is the first job among them. */
+static void open_file(void *user, size_t index) {
+    opening *job = user;
+    if (index == 0 && job->described) {
+        read_description(job->model, config_name, &job->config);
+        read_description(job->model, GK_INDEX_SUFFIX, &job->index);
+    } else {
+        open_part(job, index - job->described);
+    }
+}
+
 /* A lenient open passes over a part that is at fault itself, as long as another can be read. */
-static bool read_parts(gk_model *model, const gk_model_options *options, gk_error *err) {
-    opening job = {model, options->sibling ? &options->sibling->parts[0].header : NULL,
-                   GK_NEW(gk_error, model->part_count)};
-    gk_each(model->part_count, PARTS_AT_ONCE, open_part, NULL, &job);
-    gk_error cause;
-    if (job.errors[0].code == GK_OK && !gk_part_finish(model->parts, model->held, job.sibling, &cause))
-        job.errors[0] = cause;
+static bool accept_parts(gk_model *model, gk_error *errors, bool lenient, gk_error *err) {
     bool any_read = false, opened = true;
     for (size_t i = 0; i < model->part_count; i++)
-        any_read |= job.errors[i].code == GK_OK;
+        any_read |= errors[i].code == GK_OK;
     for (size_t i = 0; i < model->part_count && opened; i++) {
-        gk_error *failure = &job.errors[i];
+        gk_error *failure = &errors[i];
         if (failure->code == GK_OK)
             continue;
         const char *name = model->part_count > 1 ? model->parts[i].name : model->located.reference;
         if (!strstr(failure->what, model->parts[i].name))
             gk_error_prefix(failure, "%s", name);
-        opened = options->lenient && any_read && failure->code == GK_MALFORMED;
+        opened = lenient && any_read && failure->code == GK_MALFORMED;
         if (opened)
             gk_model_complain(model, "bad-part", GK_FATAL, failure->next, "%s", failure->what);
         else
             *err = *failure;
     }
-    free(job.errors);
     return opened;
 }
 
@@ -94,37 +110,50 @@ static void index_model(gk_model *model) {
         gk_map_add(&model->keys, first->entries[i].key, i);
 }
 
-static bool read_description(gk_model *model, const char *name, bool lenient, json_t **json, gk_error *err) {
-    if (gk_model_format(model) != GK_FORMAT_SAFETENSORS || !gk_model_has_side(model, name))
+static bool accept_description(gk_model *model, const description *read, bool lenient, gk_error *err) {
+    if (read->err.code == GK_OK)
         return true;
-    *json = gk_side_take_json(model, name, err);
-    if (*json || !lenient || err->code != GK_MALFORMED)
-        return *json != NULL;
+    *err = read->err;
+    if (!lenient || err->code != GK_MALFORMED)
+        return false;
     gk_model_complain(model, "bad-json", GK_FATAL, err->next, "%s", err->what);
     return true;
 }
 
-static bool finish(gk_model *model, bool lenient, gk_error *err) {
-    json_t *index = NULL;
-    index_model(model);
-    if (!read_description(model, config_name, lenient, &model->config, err) ||
-        !read_description(model, GK_INDEX_SUFFIX, lenient, &index, err))
-        return false;
-    gk_model_check(model, index);
-    json_decref(index);
-    return lenient || gk_model_sound(model, err);
+static bool read_model(gk_model *model, const gk_model_options *options, gk_error *err) {
+    static const char *const names[] = {config_name, GK_INDEX_SUFFIX};
+    opening job = {.model = model,
+                   .sibling = options->sibling ? &options->sibling->parts[0].header : NULL,
+                   .errors = GK_NEW(gk_error, model->part_count),
+                   .described = model->located.format == GK_LOCATED_CHECKPOINT};
+    bool remote = gk_origin_is_remote(model->located.parts);
+    gk_model_prefetch_sides(model, names, job.described ? GK_COUNT(names) : 0);
+    gk_each(model->part_count + job.described, remote ? REMOTE_PARTS_AT_ONCE : LOCAL_PARTS_AT_ONCE, open_file, NULL,
+            &job);
+    gk_error cause;
+    if (job.errors[0].code == GK_OK && !gk_part_finish(model->parts, model->held, job.sibling, &cause))
+        job.errors[0] = cause;
+    model->config = job.config.json;
+    bool read = accept_parts(model, job.errors, options->lenient, err) &&
+                accept_description(model, &job.config, options->lenient, err) &&
+                accept_description(model, &job.index, options->lenient, err);
+    if (read) {
+        index_model(model);
+        gk_model_check(model, job.index.json);
+    }
+    json_decref(job.index.json);
+    free(job.errors);
+    return read && (options->lenient || gk_model_sound(model, err));
 }
 
 gk_model *gk_model_open_located(gk_store *store, struct gk_located *located, const gk_model_options *options,
                                 gk_error *err) {
     static const gk_model_options usual;
-    static const char *const descriptions[] = {config_name, GK_INDEX_SUFFIX};
-    options = options ? options : &usual;
+
     gk_model *model = new_model(store, gk_part_count(located), located->side_count);
     model->located = *located;
     *located = (struct gk_located){0};
-    gk_model_prefetch_sides(model, descriptions, GK_COUNT(descriptions));
-    if (read_parts(model, options, err) && finish(model, options->lenient, err))
+    if (read_model(model, options ? options : &usual, err))
         return model;
     gk_model_close(model);
     return NULL;
@@ -162,8 +191,11 @@ gk_model *gk_model_open_stream(FILE *stream, const char *reference, gk_str start
     model->located.reference = gk_arena_format(&model->arena, "%s", reference);
     model->parts[0].name = strcmp(reference, "-") == 0 ? "standard input" : model->located.reference;
     gk_buf_str(&model->held[0], start);
-    if (gk_part_read_stream(&model->parts[0], &model->held[0], stream, to_end, err) && finish(model, true, err))
+    if (gk_part_read_stream(&model->parts[0], &model->held[0], stream, to_end, err)) {
+        index_model(model);
+        gk_model_check(model, NULL);
         return model;
+    }
     gk_error_prefix(err, "%s", model->parts[0].name);
     gk_model_close(model);
     return NULL;
