@@ -141,16 +141,17 @@ static void compare_tensors(diff *d) {
 }
 
 void print_diff(const gk_model *before, const gk_model *after, bool json) {
-    enum { NAME_AND_GAPS = 44, LEAST_VALUE = 18 };
+    enum { USUAL_NAME = 32, GAPS = 7, LEAST_VALUE = 14 };
     static const gk_column piped[5] = {{0}};
     static const gk_column aligned[] = {{.title = ""}, {.title = "KEY OR TENSOR"}, {.title = "A"}, {.title = "B"}};
     gk_terminal terminal = gk_terminal_of(stdout);
     diff d = {.models = {before, after}, .json = json, .columns = PIPED_VALUE};
+    fields a = fields_of(before), b = fields_of(after);
+    int names = GK_MAX(USUAL_NAME, GK_MAX(a.longest_key, b.longest_key));
     if (terminal.is_terminal)
-        d.columns = GK_MAX((terminal.columns - NAME_AND_GAPS) / 2, LEAST_VALUE);
+        d.columns = GK_MAX((terminal.columns - names - GAPS) / 2, LEAST_VALUE);
     d.table = terminal.is_terminal ? gk_table_start(stdout, aligned, GK_COUNT(aligned))
                                    : gk_table_start(stdout, piped, GK_COUNT(piped));
-    fields a = fields_of(before), b = fields_of(after);
     compare_keys(&d, &a, &b);
     size_t keys = d.changes;
     compare_tensors(&d);

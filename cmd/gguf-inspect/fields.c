@@ -38,6 +38,8 @@ fields fields_of(const gk_model *model) {
     for (size_t i = 0; i < count; i++)
         GK_PUSH(&all.list, entries[i]);
     flatten(&all, "", (json_t *)gk_model_config(model));
+    for (size_t i = 0; i < all.list.count; i++)
+        all.longest_key = GK_MAX(all.longest_key, (int)all.list.items[i].key.size);
     return all;
 }
 

@@ -22,6 +22,7 @@ void put(gk_buf *out);
 /* fields.c: the metadata, and after it a checkpoint's config.json with dots between nested names. */
 typedef struct {
     GK_LIST(gk_entry) list;
+    int longest_key;
     gk_arena arena;
 } fields;
 

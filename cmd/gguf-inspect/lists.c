@@ -54,10 +54,8 @@ void print_metadata(const gk_model *model, bool several) {
     gk_table table = gk_table_start(stdout, columns, GK_COUNT(columns) - !several);
     fields all = fields_of(model);
     gk_buf text = {0};
-    int room = table.terminal.columns - TYPE_AND_GAPS, keys = 0;
-    for (size_t i = 0; i < all.list.count; i++)
-        keys = GK_MAX(keys, (int)all.list.items[i].key.size);
-    room -= keys + (several ? (int)strlen(gk_model_reference(model)) + 2 : 0);
+    int room = table.terminal.columns - TYPE_AND_GAPS;
+    room -= all.longest_key + (several ? (int)strlen(gk_model_reference(model)) + 2 : 0);
     for (size_t i = 0; i < all.list.count; i++) {
         const gk_value *value = &all.list.items[i].value;
         gk_table_text(&table, all.list.items[i].key);

@@ -144,10 +144,9 @@ int main(int argc, char **argv) {
         {.names = "--json", .help = "print one JSON object a line", .target = &run.json},
         {.names = "--offline", .help = "use only what is on this machine", .target = &run.offline},
     };
-    const gk_command command = {program,
-                                "Describe a GGUF or safetensors model, wherever it is, from its headers alone.",
-                                "[--json] [--tensors | --metadata | --get KEY | --check] MODEL...\n[--json] --diff A B",
-                                options, GK_COUNT(options)};
+    const gk_command command = {program, "Describe a GGUF or safetensors model from its headers alone.",
+                                "[--json] [--tensors | --get KEY | --check] MODEL...\n[--json] --diff A B", options,
+                                GK_COUNT(options)};
     gk_parse_command(&command, argc, argv, &operands);
     if (run.tensors + run.metadata + !!run.key + run.check + run.diff + run.summary > 1)
         gk_usage_exit(&command, "choose one of --tensors, --metadata, --get, --check, --diff and --summary");

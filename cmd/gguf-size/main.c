@@ -131,7 +131,7 @@ int main(int argc, char **argv) {
         {.names = "--json", .help = "print one JSON object a line", .target = &run.json},
         {.names = "--offline", .help = "use only what is on this machine", .target = &run.offline},
     };
-    const gk_command command = {program, "Print the exact size of a model, or of each quantisation in a repository.",
+    const gk_command command = {program, "Print the exact size of a model, or of each one in a repository.",
                                 "[--json | --bytes] MODEL|REPO...", options, GK_COUNT(options)};
     gk_parse_command(&command, argc, argv, &operands);
     if (run.json && run.bytes)

@@ -75,7 +75,7 @@ gk_census gk_census_take(const gk_model *model, const gk_shape *shape) {
     for (const gk_tensor *tensor = tensors; tensor < tensors + count; tensor++) {
         uint64_t parameters = checkpoint ? checkpoint_parameters(tensor, bits) : tensor->values;
         uint32_t place = census.types.count;
-        if (!gk_map_get(&places, gk_str_of(tensor->type_name), &place)) {
+        if (census.types.count == 0 || !gk_map_get(&places, gk_str_of(tensor->type_name), &place)) {
             gk_map_add(&places, gk_str_of(tensor->type_name), place);
             GK_PUSH(&census.types, (gk_tally){.name = tensor->type_name});
         }

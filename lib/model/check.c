@@ -6,7 +6,7 @@
 
 enum { MOST_OF_A_KIND = 100, GGML_NAME_BYTES = 63, GGML_DIMS = 4 };
 
-static const char fetch_again[] = "download the file again; `gguf-inspect --check` lists all that is wrong";
+static const char fetch_again[] = "download the file again, or look for another copy";
 static const char same_upload[] = "keep all the files of one upload together, under their own names";
 static const char convert_again[] = "convert the model again, or look for another copy";
 

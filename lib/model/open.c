@@ -1,7 +1,5 @@
 #include "base/each.h"
 #include "model/opened.h"
-#include "source/warm.h"
-#include "store/revision.h"
 
 enum {
     REMOTE_PARTS_AT_ONCE = 64,
@@ -159,25 +157,12 @@ gk_model *gk_model_open_located(gk_store *store, struct gk_located *located, con
     return NULL;
 }
 
-/* A model that has been seen before probably has its headers in the cache, and should cost one request. */
-static bool will_fetch_headers(gk_store *store, const struct gk_reference *reference) {
-    struct gk_located seen;
-    if (reference->kind != GK_FROM_HUB)
-        return false;
-    if (!gk_revision_recall(store, reference->text, &seen))
-        return true;
-    gk_located_free(&seen);
-    return false;
-}
-
 gk_model *gk_model_open_with(gk_store *store, const char *reference, const gk_model_options *options, gk_error *err) {
     struct gk_reference parsed;
     struct gk_located located;
     if (!gk_reference_parse(&parsed, reference, err))
         return NULL;
-    gk_warming *warming = will_fetch_headers(store, &parsed) ? gk_warming_start(gk_store_source(store)) : NULL;
     bool found = gk_store_locate(store, &parsed, &located, err);
-    gk_warming_end(warming);
     gk_reference_free(&parsed);
     return found ? gk_model_open_located(store, &located, options, err) : NULL;
 }

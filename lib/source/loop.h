@@ -24,7 +24,6 @@ typedef struct gk_transfer {
 struct gk_source {
     gk_source_options options;
     _Atomic uint64_t file_bytes, requests, retries, connections;
-    atomic_bool warmed;
 
     pthread_mutex_t lock; /* over this group */
     pthread_cond_t changed;
