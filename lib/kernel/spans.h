@@ -15,11 +15,11 @@ enum {
     GK_FORM_COARSE, /* bytes, with a scale for each span */
     GK_FORM_CAPPED, /* the same, scaled so that no 16-bit sum overflows on codes up to GK_CAPPED_CODE */
     GK_FORM_FINE,   /* bytes, with a scale for each part */
-    GK_FORM_WIDE,   /* 16 bits, with a scale for each part */
+    GK_FORM_WIDE,   /* 16 bits, with a scale for each span */
     GK_FORM_BF16,
 };
 
-enum { GK_CAPPED_CODE = 62 };
+enum { GK_CAPPED_CODE = 62, GK_WIDE_WEIGHT = 8191, GK_WIDE_VALUE = 16383 }; /* the largest of each */
 
 /* A span of input. An array with an entry for each half has the 8 first halves, then the 8 second halves. */
 typedef struct {
@@ -38,8 +38,9 @@ typedef struct {
 } gk_byte_span;
 
 typedef struct {
-    int16_t values[GK_SPAN];
-    float scales[GK_PARTS];
+    _Alignas(32) int16_t values[GK_PARTS][2][GK_PART / 2]; /* of each part: the even ones, then the odd ones */
+    float scale;
+    uint32_t start; /* minus the sum of each even value times the next */
 } gk_wide_span;
 
 /* How a record is multiplied. The number is how many values share a weight's scale. */
@@ -74,7 +75,8 @@ typedef struct {
 typedef struct {
     const uint8_t *first;
     size_t row_bytes, rows, values;
-    const uint8_t *ahead; /* weights to prefetch meanwhile: as many bytes as are unpacked */
+    const uint8_t *ahead; /* weights to prefetch meanwhile, `ahead_step` bytes for each row */
+    size_t ahead_step;
 } gk_strip;
 
 typedef struct {

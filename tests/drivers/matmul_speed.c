@@ -9,7 +9,7 @@
 #include <stdio.h>
 #include <strings.h>
 
-enum { MEMORY = 384 << 20, CALL_ROWS = 128, ROUNDS = 7 };
+enum { MEMORY = 256 << 20, CALL_ROWS = 128, ROUNDS = 7 };
 
 static double read_rate(const uint8_t *memory) {
     enum { STREAMS = 4, SHARE = MEMORY / STREAMS };

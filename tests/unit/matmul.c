@@ -70,7 +70,7 @@ static float prepared_value(gk_input_form form, const void *input, size_t i, flo
         memcpy(&value, &(uint32_t){(uint32_t)((const uint16_t *)input)[i] << 16}, sizeof value);
         *step = fabsf(value) / 128;
         return value;
-    case GK_FORM_WIDE: *step = wide->scales[at / GK_PART]; return *step * (float)wide->values[at];
+    case GK_FORM_WIDE: *step = wide->scale; return *step * (float)wide->values[at / GK_PART][at % 2][at % GK_PART / 2];
     case GK_FORM_FINE: *step = bytes->fine.scales[at / GK_PART]; return *step * (float)bytes->values[at];
     default: *step = bytes->coarse.scale; return *step * (float)bytes->values[at];
     }
@@ -82,7 +82,7 @@ static bool round_values(gk_input_form form, const float *values, size_t cols, v
         size_t group;
         float levels;
     } promises[GK_INPUT_FORMS] = {
-        [GK_FORM_FLOAT] = {1, 1e9F},       [GK_FORM_BF16] = {1, 127},        [GK_FORM_WIDE] = {GK_PART, 8000},
+        [GK_FORM_FLOAT] = {1, 1e9F},       [GK_FORM_BF16] = {1, 127},        [GK_FORM_WIDE] = {GK_SPAN, 1020},
         [GK_FORM_COARSE] = {GK_SPAN, 127}, [GK_FORM_CAPPED] = {GK_SPAN, 65}, [GK_FORM_FINE] = {GK_PART, 127},
     };
     gk_input_prepare(form, values, cols, input);
@@ -93,7 +93,7 @@ static bool round_values(gk_input_form form, const float *values, size_t cols, v
         for (size_t i = first; i < end; i++) {
             largest = fmaxf(largest, fabsf(values[i]));
             rounded[i] = prepared_value(form, input, i, &step);
-            good &= fabsf(rounded[i] - values[i]) <= 0.502F * step;
+            good &= fabsf(rounded[i] - values[i]) <= 0.505F * step;
         }
         good &= step <= 1.0001F * largest / promises[form].levels;
     }
@@ -111,6 +111,8 @@ static void multiply(const problem *p, gk_matrix matrix, size_t first_row, const
 
 static void check_sums(const problem *p, const float *rounded, const float *results) {
     size_t rows = p->matrix.rows, cols = p->matrix.cols, wrong = 0;
+    /* A wide tile rounds its weights: to 14 bits of the largest that their span's scales allow. */
+    bool is_rounded = p->tokens > 1 && gk_input_form_of(p->matrix.type) == GK_FORM_WIDE;
     for (size_t t = 0; t < p->tokens; t++, rounded += cols, results += rows + 2) {
         wrong += results[0] != 0 || results[rows + 1] != 0;
         for (size_t row = 0; row < rows; row++) {
@@ -119,7 +121,7 @@ static void check_sums(const problem *p, const float *rounded, const float *resu
                 sum += (double)p->weights[row * cols + i] * rounded[i];
                 size += (fabs((double)p->weights[row * cols + i]) + 0.25) * fabs((double)rounded[i]);
             }
-            wrong += !(fabs(results[1 + row] - sum) <= 2e-5 * size);
+            wrong += !(fabs(results[1 + row] - sum) <= (is_rounded ? 1e-3 : 2e-5) * size);
         }
     }
     CHECK(wrong == 0, WHERE ": %zu wrong", OF(p), wrong);

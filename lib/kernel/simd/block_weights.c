@@ -35,12 +35,12 @@ GK_INLINE gk_weight_plan plan_of(weight_type type) {
 }
 
 /* Unrolled for a whole span, where the shifts and addresses of each part are then constants. */
-#define FOR_EACH_PART(part, parts, body)                                                                               \
+#define FOR_EACH_PART(part, parts, ...)                                                                                \
     do {                                                                                                               \
         if (UNROLL_PARTS && __builtin_constant_p(parts)) {                                                             \
-            GK_UNROLL for (int part = 0; (part) < GK_PARTS; (part)++) body                                             \
+            GK_UNROLL for (int part = 0; (part) < GK_PARTS; (part)++) __VA_ARGS__                                      \
         } else {                                                                                                       \
-            _Pragma("GCC unroll 1") for (int part = 0; (part) < (parts); (part)++) body                                \
+            _Pragma("GCC unroll 1") for (int part = 0; (part) < (parts); (part)++) __VA_ARGS__                         \
         }                                                                                                              \
     } while (0)
 
@@ -124,20 +124,19 @@ GK_INLINE f32x8 dot_wide(weight_type type, const uint8_t *span, int parts, const
     type.head(span, parts, &head);
     float scales[2][GK_PARTS];
     for (int half = 0; half <= type.format.halves; half++)
-        keep_in_memory(scales[half], float_scales(type.format, &head, half) * (f32x8)load_bytes(input->scales));
+        keep_in_memory(scales[half], float_scales(type.format, &head, half));
     f32x8 sum = {0};
     FOR_EACH_PART(part, parts, {
-        u8x32 codes = type.codes(span, part, &head);
-        const int16_t *values = input->values + part * GK_PART;
-        i32x8 first = dot_pairs(widen_half(codes, 0), (i16x16)load_bytes(values));
-        i32x8 second = dot_pairs(widen_half(codes, 1), (i16x16)load_bytes(values + 16));
-        if (type.format.halves)
-            sum = f32x8_fma(to_floats(second), f32x8_set(scales[1][part]), sum);
-        else
-            first += second;
-        sum = f32x8_fma(to_floats(first), f32x8_set(scales[0][part]), sum);
+        /* Each code stays in the top of 16 bits, which is cheaper than to extend its sign. */
+        u16x16 codes = (u16x16)type.codes(span, part, &head);
+        i32x8 dot = dot_pairs((i16x16)(codes << 8), (i16x16)load_bytes(input->values[part][0])) +
+                    dot_pairs((i16x16)(codes & 0xff00), (i16x16)load_bytes(input->values[part][1]));
+        float first = scales[0][part], second = scales[type.format.halves][part];
+        f32x8 scale =
+            type.format.halves ? (f32x8){first, first, first, first, second, second, second, second} : f32x8_set(first);
+        sum = f32x8_fma(to_floats(dot), scale, sum);
     });
-    return total + sum;
+    return f32x8_fma(sum, f32x8_set(input->scale / 256), total);
 }
 
 GK_INLINE f32x8 dot_span(weight_type type, const uint8_t *span, int parts, const void *input, size_t index,
@@ -199,23 +198,16 @@ GK_INLINE void record_span(weight_type type, const uint8_t *restrict span, int p
     span_head head;
     type.head(span, parts, &head);
     record_head(format, &head, record);
-    uint8_t bias = format.mins && format.coarse ? 0 : VI_CODE_BIAS - centre_of(format);
-    FOR_EACH_PART(part, parts, {
-        u8x32 codes = type.codes(span, part, &head);
-        if (is_wide(format)) {
-            store_bytes(record + GK_RECORD_CODES + 16 * part, (u8x32)widen_half(codes, 0));
-            store_bytes(record + GK_RECORD_CODES + 16 * part + 8, (u8x32)widen_half(codes, 1));
-        } else {
-            store_bytes(record + GK_RECORD_CODES + 8 * part, codes + bias);
-        }
-    });
+    uint8_t bias = is_wide(format) || (format.mins && format.coarse) ? 0 : VI_CODE_BIAS - centre_of(format);
+    FOR_EACH_PART(part, parts,
+                  { store_bytes(record + GK_RECORD_CODES + 8 * part, type.codes(span, part, &head) + bias); });
 }
 
 GK_INLINE void unpack(weight_type type, const gk_strip *strip, gk_record *records) {
     const gk_strip at = *strip;
     for (size_t row = 0; row < at.rows; row++) {
         const uint8_t *span = at.first + row * at.row_bytes;
-        prefetch_strip(&at, row, type.format.span_bytes);
+        prefetch_strip(&at, row);
         if (type.format.coarse || at.values == GK_SPAN)
             record_span(type, span, GK_PARTS, records[row].words);
         else

@@ -84,7 +84,7 @@ GK_INLINE void unpack(gk_type type, const gk_strip *strip, gk_record *records) {
     const size_t whole = at.values - at.values % GK_PART;
     for (size_t row = 0; row < at.rows; row++) {
         const uint8_t *part = at.first + row * at.row_bytes;
-        prefetch_strip(&at, row, GK_SPAN * size_of(type));
+        prefetch_strip(&at, row);
         for (size_t i = 0; i < whole; i += GK_PART, part += GK_PART * size_of(type))
             record_part(type, part, i, &records[row]);
         if (whole < at.values) {

@@ -4,7 +4,7 @@
 #include "kernel/simd/ints.h"
 #include "kernel/spans.h"
 
-enum { LARGEST_BYTE = 127, LARGEST_WIDE = 8191 };
+enum { LARGEST_BYTE = 127 };
 
 /* Compared as integers, so that a NaN wins and reaches the result through the scale. */
 GK_INLINE float largest_size(const float *values, size_t count) {
@@ -20,9 +20,8 @@ GK_INLINE float inverse_of(float scale) {
     return scale > 0x1p-126F ? 1 / scale : 0;
 }
 
-/* Beside 1.5 * 2^23 a float's last bit is worth 1, so the low bits of the sum are the nearest integer. */
 GK_INLINE uint32_t nearest(float value) {
-    value += 0x1.8p23F;
+    value += GK_ROUNDER;
     return load_u32(&value);
 }
 
@@ -105,14 +104,29 @@ static void prepare_fine(const float *values, gk_byte_span *span) {
     store_bytes(span->fine.sums, (u8x32)(to_floats(add_lanes(pairs)) * (f32x8)load_bytes(span->fine.scales)));
 }
 
+/* The scale is the least at which a span's sum still fits in 32 bits, whatever the weights. */
 static void prepare_wide(const float *restrict values, gk_wide_span *restrict span) {
-    for (int part = 0; part < GK_PARTS; part++)
-        span->scales[part] = largest_size(values + part * GK_PART, GK_PART) / LARGEST_WIDE;
-    for (int part = 0; part < GK_PARTS; part++) {
-        float inverse = inverse_of(span->scales[part]);
-        for (int i = part * GK_PART; i < (part + 1) * GK_PART; i++)
-            span->values[i] = (int16_t)nearest(values[i] * inverse);
+    enum { LARGEST_SUM = INT32_MAX / GK_WIDE_WEIGHT - GK_SPAN };
+    vf sizes = vf_zero();
+    for (int i = 0; i < GK_SPAN; i += VF_LANES)
+        sizes += vf_abs(vf_load(values + i)) * (1.0F / LARGEST_SUM);
+    span->scale = vf_sum(sizes);
+    float least = largest_size(values, GK_SPAN) / GK_WIDE_VALUE;
+    span->scale = least > span->scale ? least : span->scale;
+
+    float inverse = inverse_of(span->scale);
+    u32x8 cross_terms = {0};
+    for (int part = 0; part < GK_PARTS; part++, values += GK_PART) {
+        for (size_t i = 0; i < GK_PART / 2; i++) {
+            span->values[part][0][i] = (int16_t)nearest(values[2 * i] * inverse);
+            span->values[part][1][i] = (int16_t)nearest(values[2 * i + 1] * inverse);
+        }
+        cross_terms +=
+            (u32x8)dot_pairs((i16x16)load_bytes(span->values[part][0]), (i16x16)load_bytes(span->values[part][1]));
     }
+    span->start = 0;
+    for (int i = 0; i < 8; i++)
+        span->start -= cross_terms[i];
 }
 
 static void prepare_bf16(const float *restrict values, size_t cols, uint16_t *restrict halves) {

@@ -6,6 +6,7 @@
 
 #include "kernel/simd/floats.h"
 
+typedef uint16_t u16x8 __attribute__((vector_size(16)));
 typedef uint8_t u8x32 __attribute__((vector_size(32)));
 typedef int16_t i16x16 __attribute__((vector_size(32)));
 typedef uint16_t u16x16 __attribute__((vector_size(32)));
@@ -14,6 +15,11 @@ typedef uint32_t u32x8 __attribute__((vector_size(32)));
 typedef uint64_t u64x4 __attribute__((vector_size(32)));
 typedef float f32x8 __attribute__((vector_size(32)));
 typedef vf_bits vi;
+typedef uint16_t vi_shorts __attribute__((vector_size(sizeof(vi))));
+typedef uint32_t vi_words __attribute__((vector_size(sizeof(vi))));
+
+/* Beside this number a float's last bit is worth 1, so the low bits of a sum with it are the nearest integer. */
+#define GK_ROUNDER 0x1.8p23F
 
 #define GK_DEFINE_LOAD(type, name)                                                                                     \
     GK_INLINE type name(const void *from) {                                                                            \
@@ -27,6 +33,11 @@ GK_DEFINE_LOAD(uint64_t, load_u64)
 
 GK_INLINE f32x8 to_floats(i32x8 x) {
     return __builtin_convertvector(x, f32x8);
+}
+
+/* The low 16 bits of each word, in both of its halves. */
+GK_INLINE vi vi_repeat_low(vi x) {
+    return (vi)((vi_words)x << 16 | ((vi_words)x & 0xffff));
 }
 
 /* From each byte: `width` bits that start at bit `from`, moved to bit `to`. */
@@ -51,10 +62,12 @@ GK_INLINE u8x32 bit_field(u8x32 x, int from, int width, int to) {
  *                                    byte products, summed in fours; values are above -128, unsigned codes below 128
  *   dot_scaled(..., scales, i)       the same, times entry i of each half of `scales`
  *   f32x8_set(x), f32x8_set_f16(from), f32x8_fma(a, b, c), f32x8_sum(x)
- *   f32x8_from_f16(low, high)        four halves in each word
+ *   f32x8_from_f16(x), widen_unsigned(x)   8 values of 16 bits to 32
  * and at the native width:
  *   vi_set(from)                     4 bytes, in every lane
- *   vi_add_pairs(sum, a, b)          sum + dot_pairs(a, b)
+ *   vi_load(from)                    an aligned vector, loaded once however often it is used
+ *   vi_scale_shorts(a, b)            a * b / 2^15 in 16-bit lanes, rounded
+ *   vi_add_pairs(sum, a, b)          sum + dot_pairs(a, b), wrapping
  *   vi_add_bytes(sum, codes, values) sum + byte products. A centred code is stored plus VI_CODE_BIAS. With
  *                                    VI_SHORT_SUMS the sums are pairs in wrapping 16-bit lanes, else fours in 32 bits.
  *   vi_add_sums(a, b)                adds two such sums

@@ -9,7 +9,6 @@
 typedef uint8_t u8x16 __attribute__((vector_size(16)));
 typedef int8_t i8x16 __attribute__((vector_size(16)));
 typedef int16_t i16x8 __attribute__((vector_size(16)));
-typedef uint16_t u16x8 __attribute__((vector_size(16)));
 typedef uint32_t u32x4 __attribute__((vector_size(16)));
 typedef uint64_t u64x2 __attribute__((vector_size(16)));
 
@@ -28,7 +27,7 @@ GK_DEFINE_LOAD(vi, load_16_bytes)
 #ifdef GK_SIMD_NEON
 GK_INLINE vi vi_add_pairs(vi sum, vi a, vi b) {
     int16x8_t x = (int16x8_t)a, y = (int16x8_t)b;
-    return sum + vpaddq_s32(vmull_s16(vget_low_s16(x), vget_low_s16(y)), vmull_high_s16(x, y));
+    return (vi)((u32x4)sum + (u32x4)vpaddq_s32(vmull_s16(vget_low_s16(x), vget_low_s16(y)), vmull_high_s16(x, y)));
 }
 
 GK_INLINE vi vi_add_bytes(vi sum, vi codes, vi values) {
@@ -41,9 +40,10 @@ GK_INLINE u8x16 look_up_half(vi table, vi index) {
 #else
 GK_INLINE vi vi_add_pairs(vi sum, vi a, vi b) {
 #ifdef __SSE2__
-    return sum + (vi)_mm_madd_epi16((__m128i)a, (__m128i)b);
+    return (vi)((u32x4)sum + (u32x4)_mm_madd_epi16((__m128i)a, (__m128i)b));
 #else
-    return sum + ((vi)((u32x4)a << 16) >> 16) * ((vi)((u32x4)b << 16) >> 16) + (a >> 16) * (b >> 16);
+    vi low = ((vi)((u32x4)a << 16) >> 16) * ((vi)((u32x4)b << 16) >> 16);
+    return (vi)((u32x4)sum + (u32x4)low + (u32x4)((a >> 16) * (b >> 16)));
 #endif
 }
 
@@ -140,8 +140,12 @@ GK_INLINE float f32x8_sum(f32x8 x) {
     return vf_sum((vf)HALF(x, 0) + (vf)HALF(x, 1));
 }
 
-GK_INLINE f32x8 f32x8_from_f16(uint64_t low, uint64_t high) {
-    return (f32x8)JOIN(vf_load_f16(&low), vf_load_f16(&high));
+GK_INLINE f32x8 f32x8_from_f16(u16x8 x) {
+    return (f32x8)JOIN(vf_load_f16(&x), vf_load_f16((const uint8_t *)&x + 8));
+}
+
+GK_INLINE u32x8 widen_unsigned(u16x8 x) {
+    return __builtin_convertvector(x, u32x8);
 }
 
 GK_INLINE f32x8 f32x8_set_f16(const void *from) {
@@ -150,6 +154,15 @@ GK_INLINE f32x8 f32x8_set_f16(const void *from) {
 
 GK_INLINE vi vi_set(const void *from) {
     return (vi){0} + (int32_t)load_u32(from);
+}
+
+GK_INLINE vi vi_load(const vi *from) {
+    return *from;
+}
+
+GK_INLINE vi vi_scale_shorts(vi a, vi b) {
+    i32x8 products = __builtin_convertvector((i16x8)a, i32x8) * __builtin_convertvector((i16x8)b, i32x8);
+    return (vi) __builtin_convertvector((products + 0x4000) >> 15, i16x8);
 }
 
 GK_INLINE vi vi_add_sums(vi a, vi b) {

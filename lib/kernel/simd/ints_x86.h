@@ -120,8 +120,12 @@ GK_INLINE float f32x8_sum(f32x8 x) {
     return _mm_cvtss_f32(_mm_add_ss(two, _mm_movehdup_ps(two)));
 }
 
-GK_INLINE f32x8 f32x8_from_f16(uint64_t low, uint64_t high) {
-    return (f32x8)_mm256_cvtph_ps(_mm_set_epi64x((long long)high, (long long)low));
+GK_INLINE f32x8 f32x8_from_f16(u16x8 x) {
+    return (f32x8)_mm256_cvtph_ps((__m128i)x);
+}
+
+GK_INLINE u32x8 widen_unsigned(u16x8 x) {
+    return (u32x8)_mm256_cvtepu16_epi32((__m128i)x);
 }
 
 GK_INLINE f32x8 f32x8_set_f16(const void *from) {
@@ -130,6 +134,10 @@ GK_INLINE f32x8 f32x8_set_f16(const void *from) {
 
 GK_INLINE vi vi_set(const void *from) {
     return (vi)VF_OP(set1_epi32)((int)load_u32(from));
+}
+
+GK_INLINE vi vi_load(const vi *from) {
+    return *(const volatile vi *)from;
 }
 
 #ifdef GK_SIMD_AVX512
@@ -180,9 +188,13 @@ GK_INLINE vi vi_add_sums(vi a, vi b) {
 }
 
 GK_INLINE __m256i every_fourth_row(const uint8_t *from, size_t stride) {
-    return _mm256_inserti128_si256(_mm256_castsi128_si256(load_16_bytes(from)), load_16_bytes(from + 4 * stride), 1);
+    return _mm256_blend_epi32((__m256i)load_twice(from), (__m256i)load_twice(from + 4 * stride), 0xf0);
 }
 #endif
+
+GK_INLINE vi vi_scale_shorts(vi a, vi b) {
+    return (vi)VF_OP(mulhrs_epi16)((vi_native)a, (vi_native)b);
+}
 
 GK_INLINE void vi_transpose(const uint8_t *from, size_t stride, vi to[4]) {
     vi_native a = every_fourth_row(from, stride), b = every_fourth_row(from + stride, stride);

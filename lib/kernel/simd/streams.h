@@ -23,8 +23,15 @@ GK_INLINE void prefetch_stream(const uint8_t *at, size_t bytes) {
     prefetch_bytes(at + AHEAD, bytes);
 }
 
-GK_INLINE void prefetch_strip(const gk_strip *strip, size_t row, size_t span_bytes) {
-    prefetch_bytes(strip->ahead + row * span_bytes, span_bytes);
+/* For a later tile: into the second cache, where it pushes out nothing that is in use. */
+GK_INLINE void prefetch_later(const uint8_t *from, size_t bytes) {
+#pragma GCC unroll 1
+    for (size_t i = 0; i < bytes; i += CACHE_LINE)
+        __builtin_prefetch(from + i, 0, 2);
+}
+
+GK_INLINE void prefetch_strip(const gk_strip *strip, size_t row) {
+    prefetch_later(strip->ahead + row * strip->ahead_step, strip->ahead_step);
 }
 
 typedef struct {

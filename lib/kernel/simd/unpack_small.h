@@ -4,23 +4,23 @@
 
 #include "kernel/simd/unpack.h"
 
-/* The F16 field at `first` in the block of each part, and 0 for the parts that a short span lacks. */
-GK_INLINE f32x8 gather_f16(const uint8_t *first, int block_bytes, int block_parts, int parts) {
-    uint64_t four[2] = {0};
+/* The 16 bits at `first` in the block of each part, and 0 for the parts that a short span lacks. Each part of a block
+ * looks `step` bytes further on. */
+GK_INLINE u16x8 gather(const uint8_t *first, int block_bytes, int block_parts, int step, int parts) {
+    u16x8 fields = {0};
     GK_UNROLL
     for (int part = 0; part < GK_PARTS; part++)
         if (part < parts)
-            four[part / 4] |= (uint64_t)load_u16(first + part / block_parts * block_bytes) << 16 * (part % 4);
-    return f32x8_from_f16(four[0], four[1]);
+            fields[part] = load_u16(first + part / block_parts * block_bytes + part % block_parts * step);
+    return fields;
+}
+
+GK_INLINE f32x8 gather_f16(const uint8_t *first, int block_bytes, int block_parts, int parts) {
+    return f32x8_from_f16(gather(first, block_bytes, block_parts, 0, parts));
 }
 
 GK_INLINE u32x8 gather_bytes(const uint8_t *first, int block_bytes, int block_parts, int step, int parts) {
-    uint64_t eight = 0;
-    GK_UNROLL
-    for (int part = 0; part < GK_PARTS; part++)
-        if (part < parts)
-            eight |= (uint64_t)first[part / block_parts * block_bytes + part % block_parts * step] << 8 * part;
-    return (u32x8)pick_bytes(repeat_quad(eight), 0x00112233, 0x44556677) >> 24;
+    return widen_unsigned(gather(first, block_bytes, block_parts, step, parts) & 0xff);
 }
 
 /* F16 scale, 16 bytes of nibbles */
@@ -101,10 +101,10 @@ GK_INLINE u8x32 iq4_nl_codes(const uint8_t *span, int part, const span_head *hea
     return uneven_levels(q4_0_codes(span, part, head));
 }
 
-/* Twice the value of each 4-bit float (a sign, 2 bits of exponent, 1 of fraction), plus `zero` */
-GK_INLINE u8x32 fp4_levels(u8x32 nibbles, uint8_t zero) {
+/* Twice the value of each 4-bit float (a sign, 2 bits of exponent, 1 of fraction), times `unit`, plus `zero` */
+GK_INLINE u8x32 fp4_levels(u8x32 nibbles, uint8_t unit, uint8_t zero) {
     static const int8_t levels[16] = {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
-    return look_up(load_twice(levels) + zero, nibbles);
+    return look_up(load_twice(levels) * unit + zero, nibbles);
 }
 
 /* A byte of exponent, 16 bytes of 4-bit floats */
@@ -113,12 +113,14 @@ static const weight_format mxfp4 = {8 * 17, .zero = 12, .largest = 12};
 GK_INLINE void mxfp4_head(const uint8_t *span, int parts, span_head *head) {
     /* 2^(exponent - 128), as a product of two powers that are normal floats for every exponent. */
     u32x8 exponents = gather_bytes(span, 17, 1, 0, parts), half = exponents >> 1;
-    f32x8 scales = (f32x8)((half + 63) << 23) * (f32x8)((exponents - half + 63) << 23);
-    head->scales[0] = (f32x8)((i32x8)scales & ((i32x8){0, 1, 2, 3, 4, 5, 6, 7} - parts) >> 31);
+    head->scales[0] = (f32x8)((half + 63) << 23) * (f32x8)((exponents - half + 63) << 23);
+    /* An exponent of 0 is not a scale of 0. */
+    if (parts < GK_PARTS)
+        head->scales[0] = (f32x8)((i32x8)head->scales[0] & ((i32x8){0, 1, 2, 3, 4, 5, 6, 7} - parts) >> 31);
 }
 
 GK_INLINE u8x32 mxfp4_codes(const uint8_t *span, int part, UNUSED_HEAD) {
-    return fp4_levels(load_nibbles(span + 17 * part + 1), 12);
+    return fp4_levels(load_nibbles(span + 17 * part + 1), 1, 12);
 }
 
 /* 64 values: four 8-bit float scales, then for each 8 bytes of 4-bit floats */
@@ -126,17 +128,17 @@ static const weight_format nvfp4 = {4 * 36, .halves = true, .largest = SIGNED_CO
 
 GK_INLINE void nvfp4_head(const uint8_t *span, int parts, span_head *head) {
     for (int half = 0; half < 2; half++) {
-        /* 4 bits of exponent and 3 of fraction, halved. The byte 0x7f stands for 0. */
+        /* 4 bits of exponent and 3 of fraction, over 16 because the codes fill a byte. The byte 0x7f stands for 0. */
         i32x8 bytes = (i32x8)gather_bytes(span + half, 36, 2, 2, parts), bits = bytes & 0x7f;
         i32x8 is_small = (bits - 8) >> 31, is_zero = ((bytes ^ 0x7f) - 1) >> 31;
-        i32x8 small = (i32x8)(to_floats(bits) * 0x1p-10F), normal = (bits << 20) + (119 << 23);
+        i32x8 small = (i32x8)(to_floats(bits) * 0x1p-13F), normal = (bits << 20) + (116 << 23);
         head->scales[half] = (f32x8)(((small & is_small) | (normal & ~is_small)) & ~is_zero);
     }
 }
 
 GK_INLINE u8x32 nvfp4_codes(const uint8_t *span, int part, UNUSED_HEAD) {
     const uint8_t *from = span + 36 * (part / 2) + 4 + 16 * (part % 2);
-    return fp4_levels((u8x32)((u64x4)load_quads(from, from, from + 8, from + 8) >> (u64x4){0, 4, 0, 4}) & 15, 0);
+    return fp4_levels((u8x32)((u64x4)load_quads(from, from, from + 8, from + 8) >> (u64x4){0, 4, 0, 4}) & 15, 8, 0);
 }
 
 /* 128 values: F16 scale, a sign bit for each */

@@ -1,0 +1,115 @@
+/* A tile: a few rows, unpacked, with one row in each lane of a vector. Its spans are laid out as records are. */
+#ifndef GK_KERNEL_SIMD_TILE_H
+#define GK_KERNEL_SIMD_TILE_H
+
+#include "base/alloc.h"
+#include "kernel/simd/ints.h"
+#include "kernel/spans.h"
+
+/* The block of sums that stays in registers: vectors of rows by tokens. */
+#if defined(GK_SIMD_AVX512)
+enum { VECTORS = 2, MOST_TOKENS = 8 };
+#elif defined(GK_SIMD_NEON)
+enum { VECTORS = 4, MOST_TOKENS = 6 };
+#elif defined(GK_SIMD_AVX2)
+enum { VECTORS = 2, MOST_TOKENS = 6 };
+#else
+enum { VECTORS = 2, MOST_TOKENS = 4 };
+#endif
+
+enum { TILE_ROWS = VECTORS * VF_LANES };
+
+typedef vi tile_word[VECTORS];
+
+#define EACH_VECTOR GK_UNROLL for (int v = 0; v < VECTORS; v++)
+
+GK_INLINE bool is_float(gk_tile_kind kind) {
+    return kind == GK_TILE_FLOAT || kind == GK_TILE_BF16;
+}
+
+GK_INLINE bool is_wide(gk_tile_kind kind) {
+    return kind == GK_TILE_WIDE_32 || kind == GK_TILE_WIDE_16;
+}
+
+GK_INLINE bool is_fine(gk_tile_kind kind) {
+    return kind == GK_TILE_FINE || kind == GK_TILE_FINE_MINS;
+}
+
+GK_INLINE bool is_coarse(gk_tile_kind kind) {
+    return !is_float(kind) && !is_wide(kind) && !is_fine(kind);
+}
+
+GK_INLINE bool has_mins(gk_tile_kind kind) {
+    return kind == GK_TILE_MINS_32 || kind == GK_TILE_MINS_16 || kind == GK_TILE_FINE_MINS;
+}
+
+/* The scales that a part has. */
+GK_INLINE int groups_of(gk_tile_kind kind) {
+    return kind == GK_TILE_CENTRED_16 || kind == GK_TILE_MINS_16 || kind == GK_TILE_WIDE_16 ? 2 : 1;
+}
+
+GK_INLINE int part_words(gk_tile_kind kind) {
+    return kind == GK_TILE_FLOAT ? GK_PART : kind == GK_TILE_BF16 || is_wide(kind) ? GK_PART / 2 : GK_PART / 4;
+}
+
+GK_INLINE int min_words(gk_tile_kind kind) {
+    return !has_mins(kind) ? 0 : kind == GK_TILE_MINS_32 ? GK_PARTS / 2 : GK_PARTS;
+}
+
+GK_INLINE size_t span_words(gk_tile_kind kind) {
+    return GK_RECORD_CODES + GK_PARTS * part_words(kind);
+}
+
+GK_INLINE void transpose(const gk_record *records, size_t first, size_t words, tile_word *span, int vector) {
+#pragma GCC unroll 2
+    for (size_t word = first; word < first + words; word += 4) {
+        vi four[4];
+        vi_transpose((const uint8_t *)(records->words + word), sizeof *records, four);
+        GK_UNROLL
+        for (int i = 0; i < 4; i++)
+            span[word + i][vector] = four[i];
+    }
+}
+
+/* Multiplies each code by its scale, into 16 bits under one factor for the span. The result is 64 times finer than the
+ * codes of the span's largest block. A word of four codes becomes one of the even two and one of the odd two. */
+GK_INLINE void widen(const gk_record *records, int groups, size_t parts, tile_word *span, int vector) {
+    vf largest = vf_zero(), poison = vf_zero();
+    for (int i = 0; i < groups * GK_PARTS; i++) {
+        vf scale = (vf)span[GK_RECORD_SCALES + i][vector];
+        largest = vf_max(largest, vf_abs(scale));
+        poison += scale * 0; /* NaN for a scale that is not finite */
+    }
+    vf inverse = GK_WIDE_WEIGHT / vf_max(largest, vf_set(0x1p-100F));
+    vi cross_terms = {0};
+    for (size_t half = 0; half < 2 * parts; half++) {
+        vf scale = (vf)span[GK_RECORD_SCALES + half % groups * GK_PARTS + half / 2][vector];
+        vi ratio = vi_repeat_low((vi)(scale * inverse + GK_ROUNDER)), four[4];
+        vi_transpose((const uint8_t *)(records->words + GK_RECORD_CODES + 4 * half), sizeof *records, four);
+        GK_UNROLL
+        for (int i = 0; i < 4; i++) {
+            vi even = vi_scale_shorts((vi)((vi_shorts)four[i] << 8), ratio);
+            vi odd = vi_scale_shorts((vi)((vi_shorts)four[i] & 0xff00), ratio);
+            span[GK_RECORD_CODES + 8 * half + 2 * i][vector] = even;
+            span[GK_RECORD_CODES + 8 * half + 2 * i + 1][vector] = odd;
+            cross_terms = vi_add_pairs(cross_terms, even, odd);
+        }
+    }
+    span[GK_RECORD_FACTORS][vector] = (vi)(largest * (128.0F / GK_WIDE_WEIGHT) + poison);
+    span[GK_RECORD_FACTORS + 1][vector] = cross_terms;
+}
+
+/* Moves the records of VF_LANES rows into one vector of a tile's span. */
+GK_INLINE void fill_vector(gk_tile_kind kind, const gk_record *records, size_t parts, tile_word *span, int vector) {
+    if (!is_float(kind))
+        transpose(records, GK_RECORD_SCALES, GK_PARTS * groups_of(kind), span, vector);
+    transpose(records, GK_RECORD_MINS, min_words(kind), span, vector);
+    if (is_coarse(kind) && (VI_SHORT_SUMS || has_mins(kind)))
+        transpose(records, GK_RECORD_FACTORS, 4, span, vector);
+    if (is_wide(kind))
+        widen(records, groups_of(kind), parts, span, vector);
+    else
+        transpose(records, GK_RECORD_CODES, parts * part_words(kind), span, vector);
+}
+
+#endif
