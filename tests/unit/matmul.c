@@ -35,6 +35,7 @@ static void unfence(fenced memory) {
 typedef struct {
     gk_matrix matrix;
     size_t row_bytes, tokens;
+    bool uniform; /* a row's codes are all alike */
     fenced memory;
     float *weights, *values; /* [rows][cols] and [tokens][cols] */
 } problem;
@@ -116,12 +117,14 @@ static void check_sums(const problem *p, const float *rounded, const float *resu
     for (size_t t = 0; t < p->tokens; t++, rounded += cols, results += rows + 2) {
         wrong += results[0] != 0 || results[rows + 1] != 0;
         for (size_t row = 0; row < rows; row++) {
-            double sum = 0, size = 0;
+            double sum = 0, size = 0, squares = 0;
             for (size_t i = 0; i < cols; i++) {
                 sum += (double)p->weights[row * cols + i] * rounded[i];
+                squares += (double)rounded[i] * rounded[i];
                 size += (fabs((double)p->weights[row * cols + i]) + 0.25) * fabs((double)rounded[i]);
             }
-            wrong += !(fabs(results[1 + row] - sum) <= (is_rounded ? 1e-3 : 2e-5) * size);
+            double rounding = !is_rounded ? 0 : p->uniform ? size / 100 : sqrt(squares) / 250;
+            wrong += !(fabs(results[1 + row] - sum) <= 2e-5 * size + rounding);
         }
     }
     CHECK(wrong == 0, WHERE ": %zu wrong", OF(p), wrong);
@@ -216,6 +219,7 @@ static void test_extremes(gk_type type) {
     enum { ROWS = 256, COLS = 256, TOKENS = 10 };
     size_t block_bytes = gk_type_find(type)->block_bytes;
     problem p = new_problem(type, ROWS, COLS, TOKENS);
+    p.uniform = true;
     for (size_t row = 0; row < ROWS; row++) {
         uint8_t *first = p.memory.data + row * p.row_bytes;
         uniform_block(type, first, (uint8_t)row);

@@ -23,7 +23,9 @@ typedef struct {
 enum { PART_PREFETCHES = 4 };
 
 GK_INLINE void prefetch_part(const uint8_t **ahead, size_t step) {
-    prefetch_later(*ahead, step);
+    __builtin_prefetch(*ahead, 0, 2);
+    if (__builtin_expect(step > 64, 0))
+        prefetch_later(*ahead + 64, step - 64);
     *ahead += step;
 }
 
@@ -140,22 +142,30 @@ GK_INLINE void multiply_group(gk_tile_kind kind, int tokens, const tile_word *sp
     __asm__ volatile("" : : : "memory");
 }
 
-GK_INLINE void finish_coarse(gk_tile_kind kind, const tile_word *span, const gk_byte_span *input,
-                             vf *restrict span_total, vf *restrict total) {
-    const int16_t *value_sums = groups_of(kind) == 2 ? input->coarse.half_sums : input->coarse.part_sums;
-    tile_word mins = {0};
+GK_INLINE void finish_coarse(gk_tile_kind kind, int tokens, const tile_job *job, const gk_byte_span *const *inputs) {
+    tile_word mins[MOST_TOKENS], factors;
     GK_UNROLL
     for (int i = 0; i < min_words(kind); i++) {
-        vi two_sums = vi_set(value_sums + 2 * i);
-        EACH_VECTOR mins[v] = vi_add_pairs(mins[v], span[GK_RECORD_MINS + i][v], two_sums);
+        tile_word steps;
+        EACH_VECTOR steps[v] = vi_load(&job->tile[GK_RECORD_MINS + i][v]);
+        EACH_TOKEN {
+            vi sums =
+                vi_set((groups_of(kind) == 2 ? inputs[t]->coarse.half_sums : inputs[t]->coarse.part_sums) + 2 * i);
+            EACH_VECTOR mins[t][v] = vi_add_pairs(i == 0 ? (vi){0} : mins[t][v], steps[v], sums);
+        }
     }
-    vf scale = vf_set(input->coarse.scale);
-    EACH_VECTOR {
-        vf sum = VI_SHORT_SUMS ? vf_from_ints((vi)span_total[v]) * (vf)span[GK_RECORD_FACTORS][v] : span_total[v];
-        if (has_mins(kind))
-            sum = vf_fma(-vf_from_ints(mins[v]), (vf)span[GK_RECORD_FACTORS + 1][v], sum);
-        total[v] = vf_fma(sum, scale, total[v]);
-        span_total[v] = vf_zero();
+    EACH_VECTOR factors[v] = job->tile[GK_RECORD_FACTORS][v];
+    EACH_TOKEN {
+        vf scale = vf_set(inputs[t]->coarse.scale);
+        EACH_VECTOR {
+            vf sum = job->span_totals[t][v];
+            if (VI_SHORT_SUMS)
+                sum = vf_from_ints((vi)sum) * (vf)factors[v];
+            if (has_mins(kind))
+                sum = vf_fma(-vf_from_ints(mins[t][v]), (vf)job->tile[GK_RECORD_FACTORS + 1][v], sum);
+            job->totals[t][v] = vf_fma(sum, scale, job->totals[t][v]);
+            job->span_totals[t][v] = vf_zero();
+        }
     }
 }
 
@@ -178,10 +188,10 @@ GK_INLINE void multiply_bytes(gk_tile_kind kind, int tokens, tile_job job) {
                 multiply_group(kind, tokens, job.tile, inputs, part, half,
                                is_coarse(kind) ? job.span_totals : job.totals);
         }
+        if (is_coarse(kind))
+            finish_coarse(kind, tokens, &job, inputs);
         EACH_TOKEN {
-            if (is_coarse(kind))
-                finish_coarse(kind, job.tile, inputs[t], job.span_totals[t], job.totals[t]);
-            else if (has_mins(kind))
+            if (kind == GK_TILE_FINE_MINS)
                 add_fine_mins(job.tile, inputs[t], job.totals[t]);
             inputs[t]++;
         }
