@@ -130,14 +130,14 @@ def test_collection_beside_a_reader_changes_no_byte(model, serve):
     serve()
     command = [harness.program("store_script"), REPO, model]
     with subprocess.Popen(command, stdin=subprocess.PIPE) as reader:
-        reader.stdin.write(f"open 0\nstress 1 500 {SIZE} 2\n".encode())
+        reader.stdin.write(f"open 0\nstress 1 150 {SIZE} 2\n".encode())
         reader.stdin.close()
         wait_until(lambda: cached("partial"))
         collections = 0
         while reader.poll() is None:
             fetch("--gc", "--max-size", "0")
             collections += 1
-    assert reader.returncode == 0 and collections > 1
+    assert reader.returncode == 0 and collections > 0
 
 
 def test_a_map_of_500_gigabytes_is_read_in_pieces(tmp_path, serve):

@@ -6,10 +6,12 @@ import os
 import shutil
 import stat
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import harness
 import pytest
 import tiny_model
+from hub import Handler
 from store_rig import (
     BLOCK,
     KIB,
@@ -392,3 +394,40 @@ def test_the_token_reaches_only_the_hub(model, serve, tmp_path):
 )
 def test_wrong_usage(args):
     assert fetch(*args, status=2).out == ""
+
+
+def answer(*options):
+    command = [REPO, "--raw", "-p", "Hello", "-n", "8", "--temp", "0", "--json", "--no-stdin", *options]
+    return json.loads(harness.run("moe-run", *command).out)
+
+
+def test_hot_fetches_what_moe_run_used(moe, serve):
+    serve()
+    first = answer("--profile", "prose")
+    fetch("--remove", REPO)
+    fetch("--hot", "1G", "--profile", "prose", REPO)
+    assert answer("--offline")["logits_hash"] == first["logits_hash"]
+
+
+def test_collection_beside_moe_run_changes_no_answer(moe, serve):
+    serve(total_mbps=30)
+    expected = answer("--no-disk")["logits_hash"]
+    with ThreadPoolExecutor() as pool:
+        runs = pool.submit(lambda: [answer()["logits_hash"] for _ in range(2)])
+        while not runs.done():
+            fetch("--gc", "--max-size", "0")
+    assert runs.result() == [expected] * 2
+
+
+@pytest.mark.parametrize("name", ["../../../escaped.gguf", "a/../../escaped.gguf"])
+def test_a_listed_name_never_leads_outside(model, serve, monkeypatch, tmp_path, name):
+    serve()
+    reply = Handler.reply
+
+    def renamed(handler, code, body=None, headers=None):
+        reply(handler, code, json.loads(json.dumps(body).replace(model.name, name)), headers)
+
+    monkeypatch.setattr(Handler, "reply", renamed)
+    for options in [], ["-o", tmp_path / "a/b/c/out"]:
+        fetch(*options, REPO, status=1)
+    assert not [*tmp_path.rglob("escaped.gguf"), *cache_root().parent.rglob("escaped.gguf")]

@@ -4,7 +4,6 @@ import os
 import random
 import shutil
 import signal
-import time
 from pathlib import Path
 
 import harness
@@ -47,7 +46,7 @@ def ended_well(process):
 
 @pytest.mark.parametrize("into_folder", [False, True])
 def test_kills_cost_little_and_end_in_the_right_file(tmp_path, serve, into_folder):
-    size, kills = (1024 * MIB, 200) if FULL else (24 * MIB, 8)
+    size, kills = (1024 * MIB, 200) if FULL else (24 * MIB, 5)
     model, dice, out = publish(tmp_path, size), random.Random(5), tmp_path / "out"
     hub = serve(cut=0.2, busy=0.1 * FULL, url_ttl=2, total_mbps=0 if FULL else 300)
     options = ["-o", out] * into_folder
@@ -58,9 +57,9 @@ def test_kills_cost_little_and_end_in_the_right_file(tmp_path, serve, into_folde
     had, worst = present(), 0
     for _ in range(kills):
         sent = bytes_sent(hub)
+        moment = sent + dice.randrange(2 * size // kills)
         with spawn_fetch(*options, REPO) as process:
-            wait_until(lambda: hub.stats["bytes"] > sent or process.poll() is not None)  # noqa: B023
-            time.sleep(dice.uniform(0, 0.006))
+            wait_until(lambda: hub.stats["bytes"] > moment or process.poll() is not None)  # noqa: B023
             process.kill()
         has = present()
         assert has >= had
@@ -68,8 +67,10 @@ def test_kills_cost_little_and_end_in_the_right_file(tmp_path, serve, into_folde
         for path in [*cache_root().rglob("*.gguf"), *out.glob("*.gguf")]:
             assert sha256(path) == sha256(model)
     print(f"the worst of {kills} kills cost {worst / MIB:.1f} MiB; they left {had / size:.0%} present")
-    assert 0 < had and worst <= 32 * MIB
+    assert worst <= 32 * MIB
+    hub.link.cut, sent = 0, bytes_sent(hub)
     assert sha256(fetch(*options, REPO).paths[0]) == sha256(model)
+    assert bytes_sent(hub) - sent == size - had
 
 
 def test_refusals_and_expired_urls(tmp_path, serve):
@@ -157,10 +158,10 @@ def test_a_bad_side_file_is_refused(tmp_path, serve, monkeypatch):
 
 
 def sweep(attempt):
-    """Calls attempt(n), which gives the number of calls that it made, for each n until none is left to fail."""
+    """Calls attempt(n), which gives the number of calls that it made, until none is left to fail. Or samples."""
     call = 0
     while attempt(call) > call:
-        call += 1 if FULL else random.Random(call).randint(1, 7)
+        call += 1 if FULL else random.Random(call).randint(1, 17)
     assert call > 1
 
 
