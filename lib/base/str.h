@@ -8,12 +8,6 @@
 #include <stdio.h>
 #include <string.h>
 
-/* Bytes that someone else owns. They need not end in a NUL, and may hold one. */
-typedef struct {
-    const char *data;
-    size_t size;
-} gk_str;
-
 #define GK_STR_ARG(s) (int)(s).size, (s).data /* for "%.*s" */
 
 static inline gk_str gk_str_of(const char *text) {

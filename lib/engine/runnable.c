@@ -18,13 +18,23 @@ static bool open_parts(gk_runnable *r, bool text_only, gk_error *err) {
     return true;
 }
 
-gk_runnable *gk_runnable_open(gk_store *store, const char *reference, bool text_only, gk_error *err) {
+gk_runnable *gk_runnable_over(gk_model *model, bool text_only, gk_error *err) {
     gk_runnable *r = GK_NEW(gk_runnable, 1);
-    r->model = gk_model_open(store, reference, err);
-    if (r->model && open_parts(r, text_only, err))
+    r->model = model;
+    if (open_parts(r, text_only, err))
         return r;
     gk_runnable_close(r);
     return NULL;
+}
+
+gk_runnable *gk_runnable_open(gk_store *store, const char *reference, bool text_only, gk_error *err) {
+    gk_model *model = gk_model_open(store, reference, err);
+    gk_runnable *r = model ? gk_runnable_over(model, text_only, err) : NULL;
+    if (r)
+        r->owns_model = true;
+    else
+        gk_model_close(model);
+    return r;
 }
 
 void gk_runnable_close(gk_runnable *r) {
@@ -35,7 +45,8 @@ void gk_runnable_close(gk_runnable *r) {
     gk_tokenizer_free(r->tokenizer);
     gk_vocab_free(r->vocab);
     gk_plan_free(&r->plan);
-    gk_model_close(r->model);
+    if (r->owns_model)
+        gk_model_close(r->model);
     free(r);
 }
 

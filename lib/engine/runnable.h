@@ -8,6 +8,7 @@
 
 typedef struct {
     gk_model *model;
+    bool owns_model;
     gk_plan plan;
     gk_vocab *vocab;
     gk_tokenizer *tokenizer;
@@ -18,6 +19,8 @@ typedef struct {
 
 /* Reads no weight. With `text_only` there is no plan, so any architecture will do. NULL on failure. */
 gk_runnable *gk_runnable_open(gk_store *store, const char *reference, bool text_only, gk_error *err);
+/* The same over a model that is open already, and must outlive it. */
+gk_runnable *gk_runnable_over(gk_model *model, bool text_only, gk_error *err);
 void gk_runnable_close(gk_runnable *runnable);
 
 /* What the model's publisher recommends, else llama.cpp's defaults, with a fresh seed. */

@@ -5,16 +5,6 @@
 #include "base/alloc.h"
 
 typedef struct {
-    double temperature;                                         /* 0 takes the likeliest */
-    int64_t top_k;                                              /* 0 is off */
-    double top_p;                                               /* 1 is off */
-    double min_p;                                               /* 0 is off */
-    double repeat_penalty, presence_penalty, frequency_penalty; /* 1, 0 and 0 are off */
-    int64_t penalty_window; /* how many of the latest tokens are penalised; -1 is all */
-    uint64_t seed;
-} gk_sampling;
-
-typedef struct {
     int32_t token;
     float value;
 } gk_candidate;

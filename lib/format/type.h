@@ -2,11 +2,9 @@
 #ifndef GK_FORMAT_TYPE_H
 #define GK_FORMAT_TYPE_H
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "ggufkit.h"
 
 /* Any number may stand in a file. These are the ones that the code names. */
-typedef uint32_t gk_type;
 enum {
     GK_F32 = 0,
     GK_F16 = 1,

@@ -120,3 +120,13 @@ gk_expert_slices gk_tensor_experts(const gk_tensor *tensor) {
             return (gk_expert_slices){0, count, tensor->bytes / count};
     return (gk_expert_slices){0};
 }
+
+uint64_t gk_model_size(const gk_model *model) {
+    return gk_located_bytes(&model->located);
+}
+
+bool gk_model_read(const gk_model *model, uint32_t part, uint64_t offset, uint64_t length, void *into, gk_error *err) {
+    if (part >= model->part_count)
+        return gk_fail(err, GK_USAGE, "count parts from 0", "%s has no part %u", model->located.reference, part);
+    return gk_file_read(model->parts[part].file, offset, length, into, err);
+}

@@ -7,8 +7,6 @@
 #include "format/header.h"
 #include "store/store.h"
 
-typedef struct gk_model gk_model;
-
 typedef struct {
     /* Open what can be opened, and leave unreadable parts, cut files and the like to gk_model_problems. */
     bool lenient;
@@ -17,9 +15,8 @@ typedef struct {
     const gk_model *sibling;
 } gk_model_options;
 
-/* Reads the headers of all parts at once. NULL on failure, which a fatal one of gk_model_problems is too. */
-gk_model *gk_model_open(gk_store *store, const char *reference, gk_error *err);
-/* `options` may be NULL. */
+/* Reads the headers of all parts at once. NULL on failure, which a fatal one of gk_model_problems is too. `options` may
+ * be NULL. */
 gk_model *gk_model_open_with(gk_store *store, const char *reference, const gk_model_options *options, gk_error *err);
 /* Takes `located` over and leaves it empty, also on failure. */
 gk_model *gk_model_open_located(gk_store *store, struct gk_located *located, const gk_model_options *options,
@@ -27,7 +24,6 @@ gk_model *gk_model_open_located(gk_store *store, struct gk_located *located, con
 /* A lenient open of one file's bytes, of which `start` have been read already. No weight can be read. The part's size
  * is GK_SIZE_UNKNOWN if the stream is a pipe, unless `to_end` lets it be read through. */
 gk_model *gk_model_open_stream(FILE *stream, const char *reference, gk_str start, bool to_end, gk_error *err);
-void gk_model_close(gk_model *model);
 
 /* A reference that names this model again. */
 const char *gk_model_reference(const gk_model *model);
@@ -37,16 +33,10 @@ gk_store *gk_model_store(const gk_model *model);
 /* The bytes of the headers, and of the side files that have been read so far. */
 uint64_t gk_model_header_bytes(const gk_model *model);
 
-/* Metadata is the first part's. A checkpoint keeps nearly all of its own in gk_model_config. */
-const gk_entry *gk_model_entries(const gk_model *model, size_t *count);
-const gk_value *gk_model_get(const gk_model *model, const char *key); /* NULL if absent */
 const gk_value *gk_model_getf(const gk_model *model, const char *format, ...) GK_PRINTF(2, 3);
 /* A checkpoint's config.json, which was read with the headers. NULL if there is none, and for GGUF. */
 const json_t *gk_model_config(const gk_model *model);
 
-/* The tensors of all parts in one array, in the order of the files. */
-const gk_tensor *gk_model_tensors(const gk_model *model, size_t *count);
-const gk_tensor *gk_model_tensor(const gk_model *model, const char *name); /* NULL if absent */
 const gk_tensor *gk_model_tensorf(const gk_model *model, const char *format, ...) GK_PRINTF(2, 3);
 
 typedef struct {

@@ -157,14 +157,28 @@ gk_model *gk_model_open_located(gk_store *store, struct gk_located *located, con
     return NULL;
 }
 
+static gk_model *open_named(gk_store *store, const struct gk_reference *reference, const gk_model_options *options,
+                            gk_error *err) {
+    struct gk_located located;
+    bool found = gk_store_locate(store, reference, &located, err);
+    return found ? gk_model_open_located(store, &located, options, err) : NULL;
+}
+
 gk_model *gk_model_open_with(gk_store *store, const char *reference, const gk_model_options *options, gk_error *err) {
     struct gk_reference parsed;
-    struct gk_located located;
     if (!gk_reference_parse(&parsed, reference, err))
         return NULL;
-    bool found = gk_store_locate(store, &parsed, &located, err);
+    gk_model *model = open_named(store, &parsed, options, err);
     gk_reference_free(&parsed);
-    return found ? gk_model_open_located(store, &located, options, err) : NULL;
+    return model;
+}
+
+gk_model *gk_model_open_reader(gk_store *store, const char *name, uint64_t size, gk_origin_reader *read, void *user,
+                               gk_error *err) {
+    struct gk_origin origin = {
+        .kind = GK_FROM_READER, .name = name, .address = name, .size = size, .read = read, .user = user};
+    return open_named(store, &(struct gk_reference){.kind = GK_FROM_READER, .text = name, .origin = &origin}, NULL,
+                      err);
 }
 
 gk_model *gk_model_open(gk_store *store, const char *reference, gk_error *err) {

@@ -6,8 +6,6 @@
 #include "format/type.h"
 #include "store/store.h"
 
-typedef struct gk_model gk_model;
-
 /* A matrix of `rows` rows of `cols` values, row after row in one file. With `rows` 0 the model does not have it. */
 typedef struct {
     const char *name;

@@ -6,7 +6,6 @@
 
 #include <stdint.h>
 
-typedef struct gk_model gk_model;
 typedef struct gk_arch gk_arch;
 
 /* A model past one of these is refused. So any row of activations, and any layer's state, has under 2^31 values. */

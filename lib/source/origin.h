@@ -18,9 +18,6 @@ typedef enum {
 
 enum { GK_SHA256_TEXT = 65 }; /* 64 lower-case hex digits and a NUL */
 
-/* Fills all of `into`. May be called from several threads at once. */
-typedef bool gk_origin_reader(void *user, uint64_t offset, uint64_t length, void *into, gk_error *err);
-
 /* The strings belong to whatever holds the origin, usually a gk_located. */
 struct gk_origin {
     gk_origin_kind kind;

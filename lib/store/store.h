@@ -8,24 +8,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-typedef struct gk_store gk_store;
 typedef struct gk_file gk_file;
 typedef struct gk_read gk_read;
-
-typedef struct {
-    bool offline;
-    bool no_disk;        /* write no file at all */
-    uint64_t limit_rate; /* bytes a second; 0 is no limit */
-    int connections;     /* 0 adapts to the link */
-    const char *profile; /* which usage history to read and add to; NULL is the default one */
-    /* Told what a person should know, such as that a cached revision is used. Any thread; may be NULL. */
-    void (*notice)(void *user, const char *text);
-    void *user;
-} gk_store_options;
-
-/* Cheap: threads, connections and the cache come when they are first needed. */
-gk_store *gk_store_open(const gk_store_options *options, gk_error *err);
-void gk_store_close(gk_store *store);
 
 /* The files of the one model that `reference` names. When the origin cannot be reached, those of the cached revision.
  */
