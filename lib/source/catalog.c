@@ -7,7 +7,7 @@
 #include "source/range.h"
 
 struct gk_origin *gk_listing_add(gk_listing *listing, gk_origin_kind kind, const char *path, const char *address) {
-    GK_PUSH(&listing->files, (gk_entry){path, {.kind = kind, .name = gk_path_name(path), .address = address}});
+    GK_PUSH(&listing->files, (gk_listed){path, {.kind = kind, .name = gk_path_name(path), .address = address}});
     return &listing->files.items[listing->files.count - 1].origin;
 }
 
@@ -26,14 +26,14 @@ gk_str gk_folder_of(const char *path) {
 }
 
 static int by_path(const void *a, const void *b) {
-    return strcmp(((const gk_entry *)a)->path, ((const gk_entry *)b)->path);
+    return strcmp(((const gk_listed *)a)->path, ((const gk_listed *)b)->path);
 }
 
-const gk_entry *gk_listing_find(const gk_listing *listing, gk_str folder, const char *name) {
+const gk_listed *gk_listing_find(const gk_listing *listing, gk_str folder, const char *name) {
     char *path = gk_format("%.*s%s", GK_STR_ARG(folder), name);
-    const gk_entry *found = listing->files.count ? bsearch(&(gk_entry){.path = path}, listing->files.items,
-                                                           listing->files.count, sizeof(gk_entry), by_path)
-                                                 : NULL;
+    const gk_listed *found = listing->files.count ? bsearch(&(gk_listed){.path = path}, listing->files.items,
+                                                            listing->files.count, sizeof(gk_listed), by_path)
+                                                  : NULL;
     free(path);
     return found;
 }
@@ -91,7 +91,7 @@ static gk_str set_key(gk_arena *arena, const char *path) {
 }
 
 static int by_number(const void *a, const void *b) {
-    const gk_entry *x = *(const gk_entry *const *)a, *y = *(const gk_entry *const *)b;
+    const gk_listed *x = *(const gk_listed *const *)a, *y = *(const gk_listed *const *)b;
     uint32_t first = split_of(x->path).number, second = split_of(y->path).number;
     return first != second ? (first > second) - (first < second) : by_path(x, y);
 }
@@ -132,7 +132,7 @@ static void group_by_name(gk_catalog *catalog, gk_listing *listing) {
     gk_map sets = {0};
     gk_str named = set_key(&listing->arena, gk_name_is_side(listing->path) ? "" : listing->path);
     for (size_t i = 0; i < listing->files.count; i++) {
-        const gk_entry *entry = &listing->files.items[i];
+        const gk_listed *entry = &listing->files.items[i];
         gk_str key = set_key(&listing->arena, entry->path);
         bool hidden = entry->origin.name[0] == '.'; /* such as the "._m.gguf" that macOS leaves */
         if (!gk_str_equal(key, named) && (hidden || !gk_name_is_weights(entry->path)))
@@ -150,7 +150,7 @@ static void group_by_name(gk_catalog *catalog, gk_listing *listing) {
 }
 
 /* Whether the group could be among the shards of `index`, rather than another form of the model beside them. */
-static bool is_under_index(const gk_group *group, const gk_entry *index) {
+static bool is_under_index(const gk_group *group, const gk_listed *index) {
     static const char *const others[] = {"consolidated", "adapter_"};
     if (!group->checkpoint || !group->parts.count || !gk_str_equal(group->folder, gk_folder_of(index->path)))
         return false;
@@ -161,12 +161,12 @@ static bool is_under_index(const gk_group *group, const gk_entry *index) {
     return true;
 }
 
-static void regroup(gk_catalog *catalog, gk_listing *listing, const gk_entry *index, const gk_names *names) {
+static void regroup(gk_catalog *catalog, gk_listing *listing, const gk_listed *index, const gk_names *names) {
     gk_group merged = {.folder = gk_folder_of(index->path), .checkpoint = true, .index = index};
     gk_map taken = {0};
     for (size_t i = 0; i < names->count; i++) {
         const char *name = names->items[i], *compressed = gk_arena_format(&listing->arena, "%s.zst", name);
-        const gk_entry *part =
+        const gk_listed *part =
             gk_listing_find(listing, merged.folder, name) ?: gk_listing_find(listing, merged.folder, compressed);
         if (part) {
             GK_PUSH(&merged.parts, part);
@@ -187,7 +187,7 @@ static void regroup(gk_catalog *catalog, gk_listing *listing, const gk_entry *in
 }
 
 /* An index may be 60 MB, so it is read only when the names do not make one whole set. */
-static bool apply_index(gk_catalog *catalog, gk_listing *listing, const gk_entry *index, gk_error *err) {
+static bool apply_index(gk_catalog *catalog, gk_listing *listing, const gk_listed *index, gk_error *err) {
     size_t count = 0;
     gk_group *last = NULL;
     for (size_t i = 0; i < catalog->count; i++) {
@@ -213,12 +213,12 @@ static bool apply_index(gk_catalog *catalog, gk_listing *listing, const gk_entry
 
 bool gk_catalog_build(gk_catalog *catalog, gk_listing *listing, gk_error *err) {
     if (listing->files.count)
-        qsort(listing->files.items, listing->files.count, sizeof(gk_entry), by_path);
+        qsort(listing->files.items, listing->files.count, sizeof(gk_listed), by_path);
     group_by_name(catalog, listing);
     bool gguf =
         listing->reference->tag || (gk_name_is_weights(listing->path) && !gk_name_is_safetensors(listing->path));
     for (size_t i = 0; i < listing->files.count && !gguf; i++) {
-        const gk_entry *entry = &listing->files.items[i];
+        const gk_listed *entry = &listing->files.items[i];
         if (gk_str_ends(gk_str_of(entry->path), GK_INDEX_SUFFIX) && !apply_index(catalog, listing, entry, err))
             return false;
     }

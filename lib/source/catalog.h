@@ -6,13 +6,13 @@
 #include "source/listing.h"
 
 typedef struct {
-    GK_LIST(const gk_entry *) parts; /* those that are there, in order; none if another group took them */
-    const char *path;                /* of the first */
-    gk_str folder;                   /* with its slash, or empty */
+    GK_LIST(const gk_listed *) parts; /* those that are there, in order; none if another group took them */
+    const char *path;                 /* of the first */
+    gk_str folder;                    /* with its slash, or empty */
     gk_split split;
     bool checkpoint;
-    const gk_entry *index; /* or NULL */
-    const char *missing;   /* the first part that is not there, or NULL */
+    const gk_listed *index; /* or NULL */
+    const char *missing;    /* the first part that is not there, or NULL */
     size_t missing_count;
 } gk_group;
 
@@ -22,7 +22,7 @@ typedef GK_LIST(gk_group) gk_catalog;
 bool gk_catalog_build(gk_catalog *catalog, gk_listing *listing, gk_error *err);
 void gk_catalog_free(gk_catalog *catalog);
 /* After gk_catalog_build: the file `name` in `folder`, or NULL. */
-const gk_entry *gk_listing_find(const gk_listing *listing, gk_str folder, const char *name);
+const gk_listed *gk_listing_find(const gk_listing *listing, gk_str folder, const char *name);
 gk_str gk_folder_of(const char *path);
 
 #endif

@@ -102,7 +102,7 @@ typedef struct {
     gk_listing *listing;
     selection models;     /* all in the listing */
     const gk_group *lone; /* the checkpoint that the bare repository or folder means, or NULL */
-    GK_LIST(const gk_entry *) projectors;
+    GK_LIST(const gk_listed *) projectors;
 } namer;
 
 static bool is_among(const selection *groups, const gk_group *group) {
@@ -142,11 +142,11 @@ static int tag_bits(const char *path) {
 }
 
 /* The one in the nearest folder, then with the nearest number of bits. */
-static const gk_entry *nearest_projector(const namer *names, const gk_group *group) {
-    const gk_entry *best = NULL;
+static const gk_listed *nearest_projector(const namer *names, const gk_group *group) {
+    const gk_listed *best = NULL;
     long best_score = 0;
     for (size_t i = 0; i < names->projectors.count && !group->checkpoint && !gk_name_is_projector(group->path); i++) {
-        const gk_entry *entry = names->projectors.items[i];
+        const gk_listed *entry = names->projectors.items[i];
         gk_str folder = gk_folder_of(entry->path);
         bool above = strncmp(group->path, folder.data, folder.size) == 0;
         long score = (above ? (long)folder.size + 1 : 0) * 256 - abs(tag_bits(entry->path) - tag_bits(group->path));
@@ -164,7 +164,7 @@ static void add_sides(const gk_listing *listing, const gk_group *group, struct g
         count++;
     located->sides = GK_ARENA_NEW(&located->arena, struct gk_origin, count + 1);
     for (size_t i = 0; i <= count; i++) {
-        const gk_entry *side = i < count ? gk_listing_find(listing, group->folder, gk_side_names[i]) : group->index;
+        const gk_listed *side = i < count ? gk_listing_find(listing, group->folder, gk_side_names[i]) : group->index;
         if (side)
             located->sides[located->side_count++] = gk_origin_copy(&located->arena, &side->origin);
     }
@@ -196,7 +196,7 @@ static struct gk_located describe(const namer *names, const gk_group *group) {
         located.parts[i] = gk_origin_copy(arena, &group->parts.items[i]->origin);
     if (group->checkpoint)
         add_sides(names->listing, group, &located);
-    const gk_entry *projector = nearest_projector(names, group);
+    const gk_listed *projector = nearest_projector(names, group);
     if (projector) {
         located.projector = GK_ARENA_NEW(arena, struct gk_origin, 1);
         *located.projector = gk_origin_copy(arena, &projector->origin);

@@ -9,12 +9,12 @@ enum { GK_MAX_LISTED = 500000 };
 typedef struct {
     const char *path; /* within the repository or folder */
     struct gk_origin origin;
-} gk_entry;
+} gk_listed;
 
 typedef struct {
     gk_source *source; /* NULL if every file is local */
     const struct gk_reference *reference;
-    GK_LIST(gk_entry) files;
+    GK_LIST(gk_listed) files;
     const char *path;     /* the file or folder among them that the reference names; "" for all */
     const char *revision; /* or NULL */
     bool partial;         /* other models may exist that are not listed */
