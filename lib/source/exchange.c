@@ -137,15 +137,21 @@ static void set_credentials(gk_exchange *exchange) {
         sign_for_s3(exchange);
 }
 
+/* With a folder as well as a bundle, libcurl parses the bundle again for each connection. So it gets only one. */
+static void set_trust(CURL *easy, gk_origin_kind service) {
+    const char *bundle = service == GK_FROM_S3 ? GK_SETTING("AWS_CA_BUNDLE") : NULL;
+    bundle = bundle ?: GK_SETTING("SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE");
+    const char *folder = bundle ? NULL : GK_SETTING("SSL_CERT_DIR");
+    if (bundle || folder)
+        curl_easy_setopt(easy, CURLOPT_CAINFO, bundle);
+    if (bundle || folder || curl_version_info(CURLVERSION_NOW)->cainfo)
+        curl_easy_setopt(easy, CURLOPT_CAPATH, folder);
+}
+
 static void set_connection(gk_exchange *exchange) {
     CURL *easy = exchange->easy;
     const gk_request *request = &exchange->request;
-    const char *bundle = request->service == GK_FROM_S3 ? GK_SETTING("AWS_CA_BUNDLE") : NULL;
-    bundle = bundle ?: GK_SETTING("SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE");
-    if (bundle)
-        curl_easy_setopt(easy, CURLOPT_CAINFO, bundle);
-    if (GK_SETTING("SSL_CERT_DIR"))
-        curl_easy_setopt(easy, CURLOPT_CAPATH, GK_SETTING("SSL_CERT_DIR"));
+    set_trust(easy, request->service);
     exchange->spares = (gk_spare_use){exchange->source, request->followers, false};
     gk_spares_offer(easy, &exchange->spares);
     curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);

@@ -13,7 +13,7 @@
 #include <openssl/sha.h>
 
 #define MIN_PART (8 * GK_MIB)
-#define MEMORY (40 * GK_MIB)
+#define MEMORY (32 * GK_MIB)
 #define MAX_PARTS 10000
 #define MAX_PART GK_GIB
 #define RECORD_SUFFIX ".ggufkit-upload"

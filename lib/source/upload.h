@@ -17,7 +17,7 @@ typedef struct {
     void *user;
 } gk_upload_watcher;
 
-/* Copies the bytes that `origin->read` gives to s3://BUCKET/KEY, on a few threads, in 40 MiB, or a ten-thousandth of
+/* Copies the bytes that `origin->read` gives to s3://BUCKET/KEY, on a few threads, in 32 MiB, or a ten-thousandth of
  * the file if that is more. The object appears only if they have `origin->sha256`, where that is set. An origin with an
  * identity resumes where an earlier call stopped, on any machine, from a small record beside the object. `watcher` may
  * be NULL. */
