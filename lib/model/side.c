@@ -24,9 +24,11 @@ static void start_read(gk_model *model, gk_side *side) {
         return;
     }
     side->bytes = gk_alloc(side->size + 1, 1);
+    /* Not yet a demand, so that it takes no connection from the headers. */
     gk_extent whole = {side->file, 0, side->size, side->bytes};
     if (side->size > 0)
-        side->read = gk_read_start(model->store, &(gk_read_request){.extents = &whole, .count = 1});
+        side->read =
+            gk_read_start(model->store, &(gk_read_request){.extents = &whole, .count = 1, .priority = GK_SOON});
 }
 
 bool gk_model_has_side(const gk_model *model, const char *name) {
