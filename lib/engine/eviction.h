@@ -10,8 +10,8 @@ typedef struct {
     float recent, steady;
 } gk_demand;
 
-/* How much of each mean outlasts a pass. */
-gk_demand gk_demand_retention(size_t tokens);
+/* How much of each mean outlasts a pass. `evidence` starts at 0, and counts what the means have seen. */
+gk_demand gk_demand_retention(float *evidence, size_t tokens);
 
 /* After a pass in which `share` of the tokens used the unit. */
 static inline void gk_demand_update(gk_demand *demand, gk_demand retention, float share) {

@@ -28,7 +28,7 @@ typedef struct {
     /* The rest belongs to the memory tier. */
     enum { GK_ABSENT, GK_LOADING, GK_READY } state;
     bool pinned, listed;
-    bool held, expected; /* by the sweep that is running, and by the next one */
+    bool held, expected; /* by the sweep that is running, and by one that is likely to come */
     gk_load_reason reason;
     atomic_bool arrived;
     uint32_t uses;

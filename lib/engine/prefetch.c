@@ -7,7 +7,7 @@
 enum { WARMING_BYTES = 16 << 20 };
 
 void gk_prefetch_open(gk_prefetch *p, gk_resident *resident) {
-    *p = (gk_prefetch){.resident = resident};
+    *p = (gk_prefetch){.resident = resident, .evidence = GK_NEW(float, resident->inventory.plan->layer_count)};
     for (size_t i = 0; i < resident->inventory.core.count; i++)
         if (!resident->inventory.core.items[i].pinned)
             GK_PUSH(&p->streamed, &resident->inventory.core.items[i]);
@@ -31,6 +31,7 @@ void gk_prefetch_close(gk_prefetch *p) {
             record_uses(&p->resident->inventory.experts.items[i]);
     free(p->streamed.items);
     free(p->history.items);
+    free(p->evidence);
 }
 
 static void request_pinned(gk_prefetch *p) {
@@ -133,7 +134,7 @@ void gk_prefetch_guess(gk_prefetch *p, gk_unit *const *experts, size_t count) {
     gk_resident *r = p->resident;
     uint64_t loading = 0;
     for (size_t i = 0; i < count; i++)
-        experts[i]->held = true; /* one guess must not push out another */
+        experts[i]->expected = true; /* one guess must not push out another */
     gk_store_hold(r->store);
     for (size_t i = 0; i < count && loading < r->budget.window; i++) {
         if (experts[i]->state != GK_ABSENT)
@@ -143,15 +144,14 @@ void gk_prefetch_guess(gk_prefetch *p, gk_unit *const *experts, size_t count) {
         loading += gk_unit_stored_bytes(experts[i]);
     }
     gk_store_resume(r->store);
-    for (size_t i = 0; i < count; i++)
-        experts[i]->held = false;
 }
 
 void gk_prefetch_routed(gk_prefetch *p, uint32_t layer, const uint32_t *counts, size_t tokens) {
     gk_units experts = p->resident->inventory.routed[layer];
-    gk_demand retention = gk_demand_retention(tokens);
+    gk_demand retention = gk_demand_retention(&p->evidence[layer], tokens);
     for (size_t i = 0; i < experts.count; i++) {
         gk_unit *unit = &experts.items[i];
+        unit->expected = false;
         unit->uses += GK_MIN(counts[i], UINT32_MAX - unit->uses);
         gk_demand_update(&unit->demand, retention, (float)counts[i] / (float)tokens);
         if (!counts[i] && unit->state == GK_LOADING && unit->reason == GK_GUESSED && !unit->arrived)

@@ -20,12 +20,9 @@ static float unit_worth(void *resident, void *tenant) {
     const gk_unit *unit = tenant;
     if (unit->held)
         return INFINITY;
-    if (unit->expected)
-        return 2 * EARLY_WORTH;
+    if (unit->expected || unit->reason == GK_PLANNED || unit->state == GK_LOADING)
+        return unit->expected && unit->stage == r->stage ? 2 * EARLY_WORTH : EARLY_WORTH;
     uint32_t stages = r->inventory.plan->layer_count + 1, ahead = (unit->stage + stages - r->stage - 1) % stages + 1;
-    bool due = unit->reason == GK_PLANNED || (unit->reason == GK_GUESSED && (ahead == 1 || ahead == stages));
-    if (due || unit->state == GK_LOADING)
-        return EARLY_WORTH;
     gk_demand demand = unit->kind == GK_UNIT_EXPERT ? unit->demand : (gk_demand){1, 1};
     return gk_demand_worth(demand, (float)ahead / (float)stages) * (unit->kind == GK_UNIT_ROW ? 0.1F : 1);
 }

@@ -165,14 +165,21 @@ bool gk_look_ahead(gk_pass *pass, gk_foresight *f, gk_rows residual) {
     memcpy(f->estimate, gk_row(logits, pass->tokens - 1), e->count * sizeof(float));
     f->estimated_layer = next;
 
-    gk_routing guess = choose_all(pass, e, logits, f->drift + next * f->stride);
+    gk_experts wider = *e;
+    wider.used += e->used < e->count;
+    gk_routing guess = choose_all(pass, &wider, logits, f->drift + next * f->stride);
+    gk_unit *experts = pass->resident->inventory.routed[next].items;
     gk_unit_list likely = {0};
-    for (size_t rank = 0; rank < e->used; rank++)
+    size_t absent = 0;
+    /* The runner-up is worth a guess only while the favourites leave the link room for it. */
+    for (size_t rank = 0; rank < (2 * absent < e->used ? wider.used : e->used); rank++)
         for (size_t token = 0; token < pass->tokens; token++) {
-            uint32_t expert = guess.experts[token * e->used + rank];
-            if (guess.counts[expert])
-                GK_PUSH(&likely, &pass->resident->inventory.routed[next].items[expert]);
+            uint32_t expert = guess.experts[token * wider.used + rank];
+            if (!guess.counts[expert])
+                continue;
             guess.counts[expert] = 0;
+            absent += experts[expert].state == GK_ABSENT;
+            GK_PUSH(&likely, &experts[expert]);
         }
     gk_prefetch_guess(pass->prefetch, likely.items, likely.count);
     free(likely.items);
@@ -182,5 +189,5 @@ bool gk_look_ahead(gk_pass *pass, gk_foresight *f, gk_rows residual) {
 
 size_t gk_router_cost(const gk_experts *e, size_t width) {
     return gk_rows_cost(width) + GK_PROJECT_COST(width, &e->router) + 2 * gk_rows_cost(e->count) +
-           gk_rows_cost(3 * e->count) + 2 * gk_rows_cost(e->used);
+           gk_rows_cost(3 * e->count) + 2 * gk_rows_cost(e->used + 1);
 }

@@ -17,7 +17,7 @@ import re
 import sys
 import tempfile
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from pydoc_data.topics import topics
@@ -30,7 +30,12 @@ from hub import Hub, Link  # noqa: E402
 
 LINK = Link(rtt_ms=30, total_mbps=100, conn_mbps=25)
 RATE = LINK.total_mbps * 1e6
-STORY = ["-p", "Describe how a bicycle is built, then write a poem about it.", "--seed", 1, "--ignore-eos"]
+PROMPTS = [
+    "Describe how a bicycle is built, then write a poem about it.",
+    "Write a shell script that rotates log files, and explain each line.",
+    "Erkläre ausführlich, wie Ebbe und Flut entstehen.",
+]
+POLICIES = ["LRU", "LFU", "optimum"]
 LAYERS, EXPERTS = 24, 32
 THREADS = os.cpu_count() or 1
 Expert = tuple[int, int]
@@ -126,21 +131,27 @@ def replay(steps: list[set[Expert]], slots: int, policy: str) -> int:
     return misses
 
 
-def generate(model: object, file: Path, tokens: int, *flags: object) -> dict[str, Any]:
-    """The figures of the tokens after the first, and the misses of other policies with as many slots."""
-    with tempfile.NamedTemporaryFile("r") as trace:
-        figures = moe_run(model, *STORY, "--no-disk", "-n", tokens + 1, "--trace", trace.name, *flags)
-        steps = [{(int(line.split()[0]), int(e)) for e in line.split()[1:]} for line in trace]
-    prompt = moe_run(model, *STORY, "--no-disk", "-n", 1, *flags)
-    for key in ("expert_hits", "expert_misses", "early_misses", "missed_bytes", "unused_bytes"):
-        figures[key] -= prompt[key]
+def ask(model: object, prompt: str, tokens: int, *flags: object) -> dict[str, Any]:
+    return moe_run(model, "-p", prompt, "--seed", 1, "--ignore-eos", "--no-disk", "-n", tokens, *flags)
+
+
+def generate(model: object, file: Path, prompts: list[str], tokens: int, *flags: object) -> dict[str, float]:
+    """Means for a token after the first, with the misses of other policies that have as many slots."""
     core, experts = weight_bytes(file)
-    figures["slots"] = round((figures["resident_bytes"] - core) / experts * LAYERS * EXPERTS)
-    figures["others"] = {policy: replay(steps, figures["slots"], policy) for policy in ("LRU", "LFU", "optimum")}
-    figures["rival_bytes"] = (
-        min(figures["others"]["LRU"], figures["others"]["LFU"]) * experts / LAYERS / EXPERTS / tokens
-    )
-    return figures
+    expert_bytes, sums = experts / LAYERS / EXPERTS, defaultdict[str, float](float)
+    for prompt in prompts:
+        with tempfile.NamedTemporaryFile("r") as trace:
+            whole = ask(model, prompt, tokens + 1, "--trace", trace.name, *flags)
+            steps = [{(int(line.split()[0]), int(e)) for e in line.split()[1:]} for line in trace]
+        first = ask(model, prompt, 1, *flags)
+        for key in ("expert_hits", "expert_misses", "early_misses", "missed_bytes", "unused_bytes"):
+            sums[key] += whole[key] - first[key]
+        slots = round((whole["resident_bytes"] - core) / expert_bytes)
+        for policy in POLICIES:
+            sums[policy] += replay(steps, slots, policy)
+        sums["seconds"] += tokens / whole["decode_tok_s"]
+    sums["rival_bytes"] = min(sums["LRU"], sums["LFU"]) * expert_bytes
+    return {key: total / tokens / len(prompts) for key, total in sums.items()} | {"slots": slots}
 
 
 def weight_bytes(file: Path) -> tuple[int, int]:
@@ -151,9 +162,9 @@ def weight_bytes(file: Path) -> tuple[int, int]:
 
 def report(name: str, figures: dict[str, Any], least_seconds: float, bound_seconds: float) -> None:
     uses, loaded = figures["expert_hits"] + figures["expert_misses"], figures["missed_bytes"] + figures["unused_bytes"]
-    others = ", ".join(f"{policy} {misses / uses:.1%}" for policy, misses in figures["others"].items())
+    others = ", ".join(f"{policy} {figures[policy] / uses:.1%}" for policy in POLICIES)
     print(
-        f"{name}: {1e3 / figures['decode_tok_s']:.0f} ms a token (least {1e3 * least_seconds:.0f}, bound "
+        f"{name}: {1e3 * figures['seconds']:.0f} ms a token (least {1e3 * least_seconds:.0f}, bound "
         f"{1e3 * bound_seconds:.0f}); {figures['slots']} slots miss {figures['expert_misses'] / uses:.1%} ({others}); "
         f"{figures['early_misses'] / figures['expert_misses']:.0%} early,",
         f"{figures['unused_bytes'] / loaded:.0%} wasted",
@@ -179,13 +190,13 @@ def disk_rate(file: Path, seconds: float = 2) -> float:
 
 
 def compute_seconds(file: Path) -> float:
-    return float(1 / moe_run(file, *STORY, "--no-disk", "-n", 100)["decode_tok_s"])
+    return float(1 / ask(file, PROMPTS[0], 100)["decode_tok_s"])
 
 
 def budget(_: argparse.Namespace) -> None:
     file = real_models.gguf("granite", "Q4_K_M")
     for share in (2, 4):
-        figures = generate(file, file, 200, "--direct-io", "--ram", f"{file.stat().st_size // share}B")
+        figures = generate(file, file, PROMPTS, 200, "--direct-io", "--ram", f"{file.stat().st_size // share}B")
         rate = disk_rate(file)
         least = max(compute_seconds(file), figures["rival_bytes"] / rate)
         report(f"1/{share} in memory, disk at {rate / 1e9:.1f} GB/s", figures, least, 1.25 * least)
@@ -195,7 +206,7 @@ def remote(_: argparse.Namespace) -> None:
     file = real_models.gguf("granite", "Q4_K_M")
     core, experts = weight_bytes(file)
     with tempfile.TemporaryDirectory() as scratch, publish(file, Path(scratch)):
-        figures = generate("o/m", file, 40, "--ram", f"{core + experts // 2 + (8 << 20)}B")
+        figures = generate("o/m", file, PROMPTS[:1], 60, "--ram", f"{core + experts // 2 + (8 << 20)}B")
     least = max(compute_seconds(file), figures["rival_bytes"] / RATE)
     report("half of the experts at a URL", figures, least, 1.25 * least + LAYERS * LINK.rtt_ms / 2e3)
 
