@@ -42,8 +42,10 @@ void gk_input_prepare(gk_input_form form, const float *values, size_t cols, void
 
 void gk_matmul(const gk_product *product, void *scratch) {
     const gk_weight_kernels *weights = kernels_of(product->matrix.type);
-    if (product->tokens == 1)
-        weights->multiply_one(&product->matrix, product->inputs[0], product->outputs[0] + product->first_output);
-    else if (product->tokens > 1)
+    if (product->tokens == 0)
+        return;
+    if (product->tokens <= weights->plan().dot_tokens)
+        weights->dot(product);
+    else
         gk_tiles()->multiply(weights, product, scratch);
 }

@@ -1,7 +1,7 @@
 /* What the parts of a matrix product share. A row is cut into spans of 256 values, a span into 8 parts of 32, and a
  * part into two halves. The last span of a row may be short.
  *
- * One token is multiplied straight from the blocks. For more, a few rows are unpacked into records, the records are
+ * A few tokens are multiplied straight from the blocks. For more, a few rows are unpacked into records, the records are
  * transposed into a tile in which each vector holds one word of many rows, and every token passes over the tile. */
 #ifndef GK_KERNEL_SPANS_H
 #define GK_KERNEL_SPANS_H
@@ -64,7 +64,7 @@ enum {
     GK_RECORD_MINS = 16,    /* floats, or on coarse input 16-bit integers */
     GK_RECORD_FACTORS = 24, /* on coarse input: what the integer scales and minimums are worth */
     GK_RECORD_CODES = 32,
-    GK_RECORD_WORDS = GK_RECORD_CODES + GK_SPAN + 16 /* not a power of two, which would crowd a few sets of the cache */
+    GK_RECORD_WORDS = GK_RECORD_CODES + GK_SPAN / 4
 };
 
 typedef struct {
@@ -81,6 +81,7 @@ typedef struct {
 
 typedef struct {
     size_t span_bytes;
+    size_t dot_tokens; /* the most for which dot products beat tiles */
     gk_input_form form;
     gk_tile_kind tile;
 } gk_weight_plan;
@@ -88,11 +89,11 @@ typedef struct {
 typedef struct {
     gk_weight_plan (*plan)(void); /* NULL where the table lacks the type */
     void (*dequantise)(const uint8_t *row, size_t cols, float *values);
-    void (*multiply_one)(const gk_matrix *matrix, const void *input, float *output);
-    void (*unpack)(const gk_strip *strip, gk_record *records);
+    void (*dot)(const gk_product *product);
+    void (*unpack)(const gk_strip *strip, gk_record *records); /* NULL for the types in simd/tile_direct.h */
 } gk_weight_kernels;
 
-/* Specialises a file's plan_of, dequantise, multiply_one and unpack for a constant first argument. */
+/* Specialises a file's plan_of, dequantise and dot for a constant first argument. */
 #define GK_DEFINE_WEIGHT_KERNELS(name, type)                                                                           \
     static gk_weight_plan name##_plan(void) {                                                                          \
         return plan_of(type);                                                                                          \
@@ -100,14 +101,10 @@ typedef struct {
     static void name##_dequantise(const uint8_t *row, size_t cols, float *values) {                                    \
         dequantise(type, row, cols, values);                                                                           \
     }                                                                                                                  \
-    static void name##_multiply_one(const gk_matrix *matrix, const void *input, float *output) {                       \
-        multiply_one(type, matrix, input, output);                                                                     \
-    }                                                                                                                  \
-    static void name##_unpack(const gk_strip *strip, gk_record *records) {                                             \
-        unpack(type, strip, records);                                                                                  \
+    static void name##_dot(const gk_product *product) {                                                                \
+        dot(type, product);                                                                                            \
     }
-#define GK_WEIGHT_KERNELS(name)                                                                                        \
-    { name##_plan, name##_dequantise, name##_multiply_one, name##_unpack }
+#define GK_WEIGHT_KERNELS(name) .plan = name##_plan, .dequantise = name##_dequantise, .dot = name##_dot
 
 typedef void gk_prepare_kernel(gk_input_form form, const float *values, size_t cols, void *input);
 typedef void gk_tile_kernel(const gk_weight_kernels *weights, const gk_product *product, void *scratch);

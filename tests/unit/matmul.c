@@ -238,20 +238,23 @@ static void test_extremes(gk_type type) {
 
 /* A broken activation must not come out as a plausible number. */
 static void test_nan_spreads(gk_type type, const uint8_t *pool) {
-    enum { COLS = 256 };
+    enum { COLS = 256, TOKENS = 5 };
     const gk_type_info *info = gk_type_find(type);
     uint8_t row[COLS * sizeof(float)];
     for (size_t at = 0; at < gk_row_bytes(type, COLS); at += info->block_bytes)
         memcpy(row + at, pool, info->block_bytes);
     for (gk_isa isa = 0; isa < GK_ISA_COUNT; isa++) {
-        for (size_t tokens = 1; tokens <= 2 && gk_isa_use(isa); tokens++) {
+        for (size_t tokens = 1; tokens <= TOKENS && gk_isa_use(isa); tokens += TOKENS - 1) {
             _Alignas(64) uint8_t input[2 * COLS * sizeof(float)];
             float values[COLS] = {1, [77] = NAN}, result = 0;
             gk_input_prepare(gk_input_form_of(type), values, COLS, input);
-            gk_matmul(
-                &(gk_product){
-                    {type, row, 1, COLS}, tokens, (const void *[]){input, input}, (float *[]){&result, &result}, 0},
-                scratch);
+            const void *inputs[TOKENS];
+            float *outputs[TOKENS];
+            for (size_t t = 0; t < tokens; t++) {
+                inputs[t] = input;
+                outputs[t] = &result;
+            }
+            gk_matmul(&(gk_product){{type, row, 1, COLS}, tokens, inputs, outputs, 0}, scratch);
             CHECK(isnan(result), "%s %s", gk_isa_name(isa), info->name);
         }
     }
@@ -259,8 +262,9 @@ static void test_nan_spreads(gk_type type, const uint8_t *pool) {
 
 static void test_type(gk_type type) {
     static const size_t shapes[][3] = {
-        {1, 1, 1},     {1, 1, 2},    {5, 31, 3},    {67, 576, 1},  {37, 577, 7},  {33, 96, 5},
-        {19, 2880, 1}, {9, 2880, 4}, {64, 512, 15}, {35, 256, 27}, {3, 300, 301}, {2, 32768, 2},
+        {1, 1, 1},     {1, 1, 2},     {5, 31, 3},    {67, 576, 1},  {37, 577, 7},
+        {33, 96, 9},   {19, 2880, 1}, {9, 2880, 4},  {64, 512, 15}, {35, 256, 27},
+        {3, 300, 301}, {2, 32768, 2}, {2, 32768, 8}, {6, 1056, 2},  {1, 1, 11},
     };
     size_t block_bytes = gk_type_find(type)->block_bytes;
     uint8_t *pool = gk_alloc(POOL, block_bytes);

@@ -1,58 +1,35 @@
 /* The kernels that read blocks, written once and specialised for each quantised type. */
 #include "base/alloc.h"
 #include "kernel/isa.h"
-#include "kernel/simd/streams.h"
+#include "kernel/simd/block_dots.h"
 #include "kernel/simd/unpack_iq.h"
 #include "kernel/simd/unpack_k.h"
-
-typedef struct {
-    weight_format format;
-    head_reader *head;
-    code_reader *codes;
-} weight_type;
-
-/* With 16-bit sums, codes that span a whole byte leave no room: they are multiplied as 16-bit values. */
-GK_INLINE bool is_wide(weight_format format) {
-    return format.largest == SIGNED_CODES && (VI_SHORT_SUMS || format.halves);
-}
 
 /* A 16-bit sum holds 16 products of codes up to 16, or 8 of codes up to 32. */
 GK_INLINE bool by_halves(weight_format format) {
     return format.halves || (VI_SHORT_SUMS && format.coarse && !is_wide(format) && format.largest > 16);
 }
 
-GK_INLINE gk_weight_plan plan_of(weight_type type) {
-    const weight_format format = type.format;
-    size_t bytes = format.span_bytes;
+GK_INLINE gk_input_form form_of(weight_format format) {
     if (is_wide(format))
-        return (gk_weight_plan){bytes, GK_FORM_WIDE, by_halves(format) ? GK_TILE_WIDE_16 : GK_TILE_WIDE_32};
+        return GK_FORM_WIDE;
     if (!format.coarse)
-        return (gk_weight_plan){bytes, GK_FORM_FINE, format.mins ? GK_TILE_FINE_MINS : GK_TILE_FINE};
-    if (format.mins)
-        return (gk_weight_plan){bytes, GK_FORM_COARSE, by_halves(format) ? GK_TILE_MINS_16 : GK_TILE_MINS_32};
-    return (gk_weight_plan){bytes, VI_SHORT_SUMS && format.largest > 32 ? GK_FORM_CAPPED : GK_FORM_COARSE,
-                            by_halves(format) ? GK_TILE_CENTRED_16 : GK_TILE_CENTRED_32};
+        return GK_FORM_FINE;
+    return VI_SHORT_SUMS && format.largest > 32 ? GK_FORM_CAPPED : GK_FORM_COARSE;
 }
 
-/* Unrolled for a whole span, where the shifts and addresses of each part are then constants. */
-#define FOR_EACH_PART(part, parts, ...)                                                                                \
-    do {                                                                                                               \
-        if (UNROLL_PARTS && __builtin_constant_p(parts)) {                                                             \
-            GK_UNROLL for (int part = 0; (part) < GK_PARTS; (part)++) __VA_ARGS__                                      \
-        } else {                                                                                                       \
-            _Pragma("GCC unroll 1") for (int part = 0; (part) < (parts); (part)++) __VA_ARGS__                         \
-        }                                                                                                              \
-    } while (0)
+GK_INLINE gk_tile_kind tile_of(weight_format format) {
+    if (is_wide(format))
+        return by_halves(format) ? GK_TILE_WIDE_16 : GK_TILE_WIDE_32;
+    if (!format.coarse)
+        return format.mins ? GK_TILE_FINE_MINS : GK_TILE_FINE;
+    if (format.mins)
+        return by_halves(format) ? GK_TILE_MINS_16 : GK_TILE_MINS_32;
+    return by_halves(format) ? GK_TILE_CENTRED_16 : GK_TILE_CENTRED_32;
+}
 
-#ifdef GK_SIMD_BASELINE
-#define UNROLL_PARTS false
-#else
-#define UNROLL_PARTS true
-#endif
-
-GK_INLINE f32x8 float_scales(weight_format format, const span_head *head, int half) {
-    half = format.halves ? half : 0;
-    return format.coarse ? head->factor * to_floats(widen_shorts(head->steps, half)) : head->scales[half];
+GK_INLINE gk_weight_plan plan_of(weight_type type) {
+    return (gk_weight_plan){type.format.span_bytes, DOT_TOKENS, form_of(type.format), tile_of(type.format)};
 }
 
 GK_INLINE void dequantise(weight_type type, const uint8_t *row, size_t cols, float *values) {
@@ -77,93 +54,6 @@ GK_INLINE void dequantise(weight_type type, const uint8_t *row, size_t cols, flo
                 store_bytes(values + part * GK_PART + 8 * eight, (u8x32)(format.mins ? x + mins[eight / 2][part] : x));
             }
         }
-    }
-}
-
-/* Scales go through memory, where a broadcast costs no shuffle. */
-GK_INLINE void keep_in_memory(float to[GK_PARTS], f32x8 x) {
-    store_bytes(to, (u8x32)x);
-    __asm__("" : "+m"(*(float(*)[GK_PARTS])to));
-}
-
-GK_INLINE f32x8 dot_coarse(weight_type type, const uint8_t *span, const gk_byte_span *input, f32x8 total) {
-    const weight_format format = type.format;
-    span_head head;
-    type.head(span, GK_PARTS, &head);
-    i16x16 half_sums = (i16x16)load_bytes(input->coarse.half_sums);
-    i32x8 sums = format.zero ? dot_pairs(head.steps * (int16_t)-format.zero, half_sums) : (i32x8){0};
-    FOR_EACH_PART(part, GK_PARTS, {
-        sums += dot_scaled(type.codes(span, part, &head), load_bytes(input->values + part * GK_PART),
-                           format.largest == SIGNED_CODES, head.steps, part);
-    });
-    f32x8 sum = to_floats(sums) * head.factor;
-    if (format.mins)
-        sum = f32x8_fma(-to_floats(dot_pairs(head.min_steps, half_sums)), head.min_factor, sum);
-    return f32x8_fma(sum, f32x8_set(input->coarse.scale), total);
-}
-
-GK_INLINE f32x8 dot_fine(weight_type type, const uint8_t *span, int parts, const gk_byte_span *input, f32x8 total) {
-    const weight_format format = type.format;
-    span_head head;
-    type.head(span, parts, &head);
-    float scales[GK_PARTS];
-    keep_in_memory(scales, head.scales[0] * (f32x8)load_bytes(input->fine.scales));
-    f32x8 sum = {0};
-    if (format.mins || format.zero)
-        sum = (format.mins ? head.mins : head.scales[0] * (float)-format.zero) * (f32x8)load_bytes(input->fine.sums);
-    FOR_EACH_PART(part, parts, {
-        i32x8 dot = dot_bytes(type.codes(span, part, &head), load_bytes(input->values + part * GK_PART),
-                              format.largest == SIGNED_CODES);
-        sum = f32x8_fma(to_floats(dot), f32x8_set(scales[part]), sum);
-    });
-    return total + sum;
-}
-
-GK_INLINE f32x8 dot_wide(weight_type type, const uint8_t *span, int parts, const gk_wide_span *input, f32x8 total) {
-    span_head head;
-    type.head(span, parts, &head);
-    float scales[2][GK_PARTS];
-    for (int half = 0; half <= type.format.halves; half++)
-        keep_in_memory(scales[half], float_scales(type.format, &head, half));
-    f32x8 sum = {0};
-    FOR_EACH_PART(part, parts, {
-        /* Each code stays in the top of 16 bits, which is cheaper than to extend its sign. */
-        u16x16 codes = (u16x16)type.codes(span, part, &head);
-        i32x8 dot = dot_pairs((i16x16)(codes << 8), (i16x16)load_bytes(input->values[part][0])) +
-                    dot_pairs((i16x16)(codes & 0xff00), (i16x16)load_bytes(input->values[part][1]));
-        float first = scales[0][part], second = scales[type.format.halves][part];
-        f32x8 scale =
-            type.format.halves ? (f32x8){first, first, first, first, second, second, second, second} : f32x8_set(first);
-        sum = f32x8_fma(to_floats(dot), scale, sum);
-    });
-    return f32x8_fma(sum, f32x8_set(input->scale / 256), total);
-}
-
-GK_INLINE f32x8 dot_span(weight_type type, const uint8_t *span, int parts, const void *input, size_t index,
-                         f32x8 total) {
-    if (is_wide(type.format))
-        return dot_wide(type, span, parts, (const gk_wide_span *)input + index, total);
-    if (type.format.coarse)
-        return dot_coarse(type, span, (const gk_byte_span *)input + index, total);
-    return dot_fine(type, span, parts, (const gk_byte_span *)input + index, total);
-}
-
-GK_INLINE void multiply_one(weight_type type, const gk_matrix *matrix, const void *input, float *output) {
-    const size_t span_bytes = type.format.span_bytes, row_bytes = matrix->cols * span_bytes / GK_SPAN;
-    const size_t spans = matrix->cols / GK_SPAN;
-    const int last_parts = type.format.coarse ? 0 : (int)(matrix->cols % GK_SPAN / GK_PART);
-    for (row_order order = first_row(matrix, row_bytes); order.left > 0; next_row(&order)) {
-        const uint8_t *span = (const uint8_t *)matrix->data + order.row * row_bytes;
-        f32x8 total = {0};
-        for (size_t i = 0; i < spans; i++, span += span_bytes) {
-            prefetch_stream(span, span_bytes);
-            total = dot_span(type, span, GK_PARTS, input, i, total);
-        }
-        if (last_parts > 0) {
-            prefetch_stream(span, span_bytes);
-            total = dot_span(type, span, last_parts, input, spans, total);
-        }
-        output[order.row] = f32x8_sum(total);
     }
 }
 
@@ -215,19 +105,27 @@ GK_INLINE void unpack(weight_type type, const gk_strip *strip, gk_record *record
     }
 }
 
-#define DEFINE_KERNELS(name, number) GK_DEFINE_WEIGHT_KERNELS(name, ((weight_type){name, name##_head, name##_codes}))
-#define TABLE_ROW(name, number) [number] = GK_WEIGHT_KERNELS(name),
+#define TYPE(name) ((weight_type){name, name##_head, name##_codes})
+#define DEFINE_KERNELS(name, number) GK_DEFINE_WEIGHT_KERNELS(name, TYPE(name))
+#define DEFINE_UNPACK(name, number)                                                                                    \
+    static void name##_unpack(const gk_strip *strip, gk_record *records) {                                             \
+        unpack(TYPE(name), strip, records);                                                                            \
+    }
+#define DIRECT_ROW(name, number) [number] = {GK_WEIGHT_KERNELS(name)},
+#define UNPACKED_ROW(name, number) [number] = {GK_WEIGHT_KERNELS(name), .unpack = name##_unpack},
 
 // clang-format off
-#define EACH_TYPE(X)                                                                                                   \
+#define EACH_DIRECT_TYPE(X) X(q8_0, GK_Q8_0) X(q2_k, GK_Q2_K) X(q4_k, GK_Q4_K) X(q6_k, GK_Q6_K)
+#define EACH_UNPACKED_TYPE(X)                                                                                          \
     X(q1_0, GK_Q1_0) X(q2_0, GK_Q2_0) X(q4_0, GK_Q4_0) X(q4_1, GK_Q4_1) X(q5_0, GK_Q5_0) X(q5_1, GK_Q5_1)              \
-    X(q8_0, GK_Q8_0) X(iq4_nl, GK_IQ4_NL) X(mxfp4, GK_MXFP4) X(nvfp4, GK_NVFP4)                                        \
-    X(q2_k, GK_Q2_K) X(q3_k, GK_Q3_K) X(q4_k, GK_Q4_K) X(q5_k, GK_Q5_K) X(q6_k, GK_Q6_K)                               \
+    X(iq4_nl, GK_IQ4_NL) X(mxfp4, GK_MXFP4) X(nvfp4, GK_NVFP4) X(q3_k, GK_Q3_K) X(q5_k, GK_Q5_K)                       \
     X(tq1_0, GK_TQ1_0) X(tq2_0, GK_TQ2_0) X(iq1_s, GK_IQ1_S) X(iq1_m, GK_IQ1_M)                                        \
     X(iq2_xxs, GK_IQ2_XXS) X(iq2_xs, GK_IQ2_XS) X(iq2_s, GK_IQ2_S)                                                     \
     X(iq3_xxs, GK_IQ3_XXS) X(iq3_s, GK_IQ3_S) X(iq4_xs, GK_IQ4_XS)
+
+EACH_DIRECT_TYPE(DEFINE_KERNELS)
+EACH_UNPACKED_TYPE(DEFINE_KERNELS)
+EACH_UNPACKED_TYPE(DEFINE_UNPACK)
+
+const gk_weight_table GK_PER_ISA(gk_block_weights) = {{EACH_DIRECT_TYPE(DIRECT_ROW) EACH_UNPACKED_TYPE(UNPACKED_ROW)}};
 // clang-format on
-
-EACH_TYPE(DEFINE_KERNELS)
-
-const gk_weight_table GK_PER_ISA(gk_block_weights) = {{EACH_TYPE(TABLE_ROW)}};

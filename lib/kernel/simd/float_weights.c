@@ -4,8 +4,6 @@
 #include "kernel/simd/ints.h"
 #include "kernel/simd/streams.h"
 
-enum { PART_VECTORS = GK_PART / VF_LANES };
-
 GK_INLINE size_t size_of(gk_type type) {
     return type == GK_F32 ? 4 : 2;
 }
@@ -43,61 +41,57 @@ GK_INLINE void dequantise(gk_type type, const uint8_t *row, size_t cols, float *
     }
 }
 
-GK_INLINE void add_part(gk_type type, const uint8_t *weights, const void *input, size_t at, vf sums[PART_VECTORS]) {
+enum { DOT_TOKENS = 4 };
+
+GK_INLINE void add_part(gk_type type, const uint8_t *part, size_t at, int tokens, const void *const *inputs,
+                        vf (*sums)[2]) {
     GK_UNROLL
-    for (size_t i = 0; i < PART_VECTORS; i++) {
-        size_t value = at + i * VF_LANES;
-        vf x = is_paired(type) ? vf_load_bf16((const uint16_t *)input + value) : vf_load((const float *)input + value);
-        sums[i] = vf_fma(load_weights(type, weights + i * VF_LANES * size_of(type)), x, sums[i]);
+    for (size_t i = 0; i < GK_PART / VF_LANES; i++) {
+        vf weights = load_weights(type, part + i * VF_LANES * size_of(type));
+        size_t col = at + i * VF_LANES;
+        GK_UNROLL
+        for (int t = 0; t < tokens; t++) {
+            vf x = is_paired(type) ? vf_load_bf16((const uint16_t *)inputs[t] + col)
+                                   : vf_load((const float *)inputs[t] + col);
+            sums[t][i % 2] = vf_fma(weights, x, sums[t][i % 2]);
+        }
     }
 }
 
-GK_INLINE void multiply_one(gk_type type, const gk_matrix *matrix, const void *input, float *output) {
-    const size_t cols = matrix->cols, whole = cols - cols % GK_PART, row_bytes = cols * size_of(type);
-    for (row_order order = first_row(matrix, row_bytes); order.left > 0; next_row(&order)) {
-        const uint8_t *part = (const uint8_t *)matrix->data + order.row * row_bytes;
-        vf sums[PART_VECTORS] = {0};
+GK_INLINE void dot_rows(gk_type type, const gk_product *product, int tokens) {
+    const size_t cols = product->matrix.cols, whole = cols - cols % GK_PART;
+    const void *inputs[DOT_TOKENS];
+    memcpy(inputs, product->inputs, tokens * sizeof *inputs);
+    for (size_t row = 0; row < product->matrix.rows; row++) {
+        const uint8_t *part = (const uint8_t *)product->matrix.data + row * cols * size_of(type);
+        vf sums[DOT_TOKENS][2] = {0};
         for (size_t i = 0; i < whole; i += GK_PART, part += GK_PART * size_of(type)) {
             prefetch_stream(part, GK_PART * size_of(type));
-            add_part(type, part, input, i, sums);
+            add_part(type, part, i, tokens, inputs, sums);
         }
         if (whole < cols) {
             uint8_t padded[GK_PART * sizeof(float)];
-            add_part(type, pad_part(type, part, cols - whole, padded), input, whole, sums);
+            add_part(type, pad_part(type, part, cols - whole, padded), whole, tokens, inputs, sums);
         }
         GK_UNROLL
-        for (int i = 1; i < PART_VECTORS; i++)
-            sums[0] += sums[i];
-        output[order.row] = vf_sum(sums[0]);
+        for (int t = 0; t < tokens; t++)
+            product->outputs[t][product->first_output + row] = vf_sum(sums[t][0] + sums[t][1]);
     }
 }
 
-GK_INLINE void record_part(gk_type type, const uint8_t *from, size_t at, gk_record *record) {
-    if (is_paired(type))
-        memcpy(record->words + GK_RECORD_CODES + at / 2, from, GK_PART * size_of(type));
-    else
-        widen_part(type, from, record->words + GK_RECORD_CODES + at);
-}
-
-GK_INLINE void unpack(gk_type type, const gk_strip *strip, gk_record *records) {
-    const gk_strip at = *strip;
-    const size_t whole = at.values - at.values % GK_PART;
-    for (size_t row = 0; row < at.rows; row++) {
-        const uint8_t *part = at.first + row * at.row_bytes;
-        prefetch_strip(&at, row);
-        for (size_t i = 0; i < whole; i += GK_PART, part += GK_PART * size_of(type))
-            record_part(type, part, i, &records[row]);
-        if (whole < at.values) {
-            uint8_t padded[GK_PART * sizeof(float)];
-            record_part(type, pad_part(type, part, at.values - whole, padded), whole, &records[row]);
-        }
+GK_INLINE void dot(gk_type type, const gk_product *product) {
+    switch (product->tokens) {
+    case 1: dot_rows(type, product, 1); break;
+    case 2: dot_rows(type, product, 2); break;
+    case 3: dot_rows(type, product, 3); break;
+    default: dot_rows(type, product, DOT_TOKENS);
     }
 }
 
 GK_INLINE gk_weight_plan plan_of(gk_type type) {
     size_t bytes = GK_SPAN * size_of(type);
-    return is_paired(type) ? (gk_weight_plan){bytes, GK_FORM_BF16, GK_TILE_BF16}
-                           : (gk_weight_plan){bytes, GK_FORM_FLOAT, GK_TILE_FLOAT};
+    return is_paired(type) ? (gk_weight_plan){bytes, DOT_TOKENS, GK_FORM_BF16, GK_TILE_BF16}
+                           : (gk_weight_plan){bytes, DOT_TOKENS, GK_FORM_FLOAT, GK_TILE_FLOAT};
 }
 
 GK_DEFINE_WEIGHT_KERNELS(f32, GK_F32)
@@ -105,7 +99,7 @@ GK_DEFINE_WEIGHT_KERNELS(f16, GK_F16)
 GK_DEFINE_WEIGHT_KERNELS(bf16, GK_BF16)
 
 const gk_weight_table GK_PER_ISA(gk_float_weights) = {{
-    [GK_F32] = GK_WEIGHT_KERNELS(f32),
-    [GK_F16] = GK_WEIGHT_KERNELS(f16),
-    [GK_BF16] = GK_WEIGHT_KERNELS(bf16),
+    [GK_F32] = {GK_WEIGHT_KERNELS(f32)},
+    [GK_F16] = {GK_WEIGHT_KERNELS(f16)},
+    [GK_BF16] = {GK_WEIGHT_KERNELS(bf16)},
 }};

@@ -15,11 +15,14 @@ typedef uint32_t u32x8 __attribute__((vector_size(32)));
 typedef uint64_t u64x4 __attribute__((vector_size(32)));
 typedef float f32x8 __attribute__((vector_size(32)));
 typedef vf_bits vi;
+typedef uint8_t vi_bytes __attribute__((vector_size(sizeof(vi))));
 typedef uint16_t vi_shorts __attribute__((vector_size(sizeof(vi))));
 typedef uint32_t vi_words __attribute__((vector_size(sizeof(vi))));
 
 /* Beside this number a float's last bit is worth 1, so the low bits of a sum with it are the nearest integer. */
 #define GK_ROUNDER 0x1.8p23F
+
+#define EACH_TOKEN GK_UNROLL for (int t = 0; t < tokens; t++)
 
 #define GK_DEFINE_LOAD(type, name)                                                                                     \
     GK_INLINE type name(const void *from) {                                                                            \
@@ -60,7 +63,8 @@ GK_INLINE u8x32 bit_field(u8x32 x, int from, int width, int to) {
  *   dot_pairs(a, b)                  16-bit products, summed in twos
  *   dot_bytes(codes, values, is_signed)
  *                                    byte products, summed in fours; values are above -128, unsigned codes below 128
- *   dot_scaled(..., scales, i)       the same, times entry i of each half of `scales`
+ *   add_scaled_dot(sum, ..., scales, i)
+ *                                    sum + the same, times entry i of each half of `scales`
  *   f32x8_set(x), f32x8_set_f16(from), f32x8_fma(a, b, c), f32x8_sum(x)
  *   f32x8_from_f16(x), widen_unsigned(x)   8 values of 16 bits to 32
  * and at the native width:
@@ -72,6 +76,7 @@ GK_INLINE u8x32 bit_field(u8x32 x, int from, int width, int to) {
  *                                    VI_SHORT_SUMS the sums are pairs in wrapping 16-bit lanes, else fours in 32 bits.
  *   vi_add_sums(a, b)                adds two such sums
  *   vf_add_bf16_pairs(sum, a, b)     only with VF_BF16_PAIRS
+ *   vf_from_low_f16(x)               the F16 value in the low half of each word
  *   vi_transpose(from, stride, to)   4 words from each of VF_LANES rows: to[i] gets word i of every row */
 #if defined(GK_SIMD_AVX512) || defined(GK_SIMD_AVX2)
 #include "kernel/simd/ints_x86.h"

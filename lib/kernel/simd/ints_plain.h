@@ -122,9 +122,9 @@ GK_INLINE i32x8 dot_bytes(u8x32 codes, u8x32 values, bool is_signed) {
                        vi_add_bytes((vi){0}, HALF(codes, 1), HALF(values, 1)));
 }
 
-GK_INLINE i32x8 dot_scaled(u8x32 codes, u8x32 values, bool is_signed, i16x16 scales, int i) {
+GK_INLINE i32x8 add_scaled_dot(i32x8 sum, u8x32 codes, u8x32 values, bool is_signed, i16x16 scales, int i) {
     i32x8 sums = dot_bytes(codes, values, is_signed);
-    return (i32x8)JOIN(HALF(sums, 0) * scales[i], HALF(sums, 1) * scales[8 + i]);
+    return sum + (i32x8)JOIN(HALF(sums, 0) * scales[i], HALF(sums, 1) * scales[8 + i]);
 }
 
 GK_INLINE f32x8 f32x8_set(float x) {
@@ -154,6 +154,12 @@ GK_INLINE f32x8 f32x8_set_f16(const void *from) {
 
 GK_INLINE vi vi_set(const void *from) {
     return (vi){0} + (int32_t)load_u32(from);
+}
+
+GK_INLINE vf vf_from_low_f16(vi x) {
+    typedef uint16_t u16x4 __attribute__((vector_size(8)));
+    u16x4 halves = __builtin_convertvector(x, u16x4);
+    return vf_load_f16(&halves);
 }
 
 GK_INLINE vi vi_load(const vi *from) {

@@ -98,12 +98,24 @@ GK_INLINE i16x16 byte_pairs(u8x32 codes, u8x32 values, bool is_signed) {
 }
 
 GK_INLINE i32x8 dot_bytes(u8x32 codes, u8x32 values, bool is_signed) {
+#ifdef GK_SIMD_AVX512
+    __m256i c = (__m256i)codes, v = (__m256i)values, zero = _mm256_setzero_si256();
+    return (i32x8)(is_signed ? _mm256_dpbusd_epi32(zero, _mm256_abs_epi8(c), _mm256_sign_epi8(v, c))
+                             : _mm256_dpbusd_epi32(zero, c, v));
+#else
     return dot_pairs(byte_pairs(codes, values, is_signed), (i16x16)_mm256_set1_epi16(1));
+#endif
 }
 
-GK_INLINE i32x8 dot_scaled(u8x32 codes, u8x32 values, bool is_signed, i16x16 scales, int i) {
-    u8x32 index = (u8x32)_mm256_set1_epi16((short)(0x100 + 0x202 * i));
-    return dot_pairs(byte_pairs(codes, values, is_signed), (i16x16)look_up((u8x32)scales, index));
+/* Keeps the compiler from regrouping a chain of sums, which takes more registers than there are. */
+GK_INLINE i32x8 in_order(__m256i x) {
+    __asm__("" : "+v"(x));
+    return (i32x8)x;
+}
+
+GK_INLINE i32x8 add_scaled_dot(i32x8 sum, u8x32 codes, u8x32 values, bool is_signed, i16x16 scales, int i) {
+    i16x16 scale = (i16x16)look_up((u8x32)scales, (u8x32)_mm256_set1_epi16((short)(0x100 + 0x202 * i)));
+    return in_order((__m256i)(sum + dot_pairs(byte_pairs(codes, values, is_signed), scale)));
 }
 
 GK_INLINE f32x8 f32x8_set(float x) {
@@ -160,6 +172,10 @@ GK_INLINE vi vi_add_sums(vi a, vi b) {
     return a + b;
 }
 
+GK_INLINE vf vf_from_low_f16(vi x) {
+    return (vf)_mm512_cvtph_ps((__m256i) __builtin_convertvector(x, u16x16));
+}
+
 GK_INLINE __m512i every_fourth_row(const uint8_t *from, size_t stride) {
     __m512i x = _mm512_inserti32x4(_mm512_castsi128_si512(load_16_bytes(from)), load_16_bytes(from + 4 * stride), 1);
     x = _mm512_inserti32x4(x, load_16_bytes(from + 8 * stride), 2);
@@ -168,12 +184,6 @@ GK_INLINE __m512i every_fourth_row(const uint8_t *from, size_t stride) {
 #else
 typedef __m256i vi_native;
 enum { VI_SHORT_SUMS = true, VI_CODE_BIAS = 64, VF_BF16_PAIRS = false };
-
-/* Keeps the compiler from regrouping a chain of sums, which takes more registers than there are. */
-GK_INLINE vi in_order(__m256i x) {
-    __asm__("" : "+x"(x));
-    return (vi)x;
-}
 
 GK_INLINE vi vi_add_pairs(vi sum, vi a, vi b) {
     return in_order(_mm256_add_epi32((__m256i)sum, _mm256_madd_epi16((__m256i)a, (__m256i)b)));
@@ -185,6 +195,11 @@ GK_INLINE vi vi_add_bytes(vi sum, vi codes, vi values) {
 
 GK_INLINE vi vi_add_sums(vi a, vi b) {
     return (vi)((u16x16)a + (u16x16)b);
+}
+
+GK_INLINE vf vf_from_low_f16(vi x) {
+    __m256i low = (__m256i)(x & 0xffff);
+    return (vf)_mm256_cvtph_ps(_mm_packus_epi32(half_of(low, 0), half_of(low, 1)));
 }
 
 GK_INLINE __m256i every_fourth_row(const uint8_t *from, size_t stride) {

@@ -60,56 +60,81 @@ GK_INLINE size_t span_words(gk_tile_kind kind) {
     return GK_RECORD_CODES + GK_PARTS * part_words(kind);
 }
 
-GK_INLINE void transpose(const gk_record *records, size_t first, size_t words, tile_word *span, int vector) {
+/* One span of VF_LANES rows, as records or as blocks, on its way into one vector of a tile's span. */
+typedef struct {
+    const uint8_t *from;
+    size_t stride, parts;
+    vi *to; /* the vector in the span's first word */
+} tile_fill;
+
+typedef void fill_kernel(const tile_fill *fill);
+
+/* Four words from every row. */
+GK_INLINE void take(tile_fill fill, size_t offset, vi four[4]) {
+    vi_transpose(fill.from + offset, fill.stride, four);
+}
+
+GK_INLINE void put(tile_fill fill, size_t word, vi x) {
+    fill.to[word * VECTORS] = x;
+}
+
+GK_INLINE vf scale_in(tile_fill fill, size_t group) {
+    return (vf)fill.to[(GK_RECORD_SCALES + group) * VECTORS];
+}
+
+GK_INLINE void transpose(tile_fill fill, size_t first, size_t words) {
 #pragma GCC unroll 2
     for (size_t word = first; word < first + words; word += 4) {
         vi four[4];
-        vi_transpose((const uint8_t *)(records->words + word), sizeof *records, four);
+        take(fill, 4 * word, four);
         GK_UNROLL
         for (int i = 0; i < 4; i++)
-            span[word + i][vector] = four[i];
+            put(fill, word + i, four[i]);
     }
 }
 
 /* Multiplies each code by its scale, into 16 bits under one factor for the span. The result is 64 times finer than the
  * codes of the span's largest block. A word of four codes becomes one of the even two and one of the odd two. */
-GK_INLINE void widen(const gk_record *records, int groups, size_t parts, tile_word *span, int vector) {
+GK_INLINE void widen(tile_fill fill, size_t groups, size_t first_code, size_t part_bytes) {
     vf largest = vf_zero(), poison = vf_zero();
-    for (int i = 0; i < groups * GK_PARTS; i++) {
-        vf scale = (vf)span[GK_RECORD_SCALES + i][vector];
-        largest = vf_max(largest, vf_abs(scale));
-        poison += scale * 0; /* NaN for a scale that is not finite */
-    }
-    vf inverse = GK_WIDE_WEIGHT / vf_max(largest, vf_set(0x1p-100F));
+    for (size_t half = 0; half < groups; half++)
+        for (size_t part = 0; part < fill.parts; part++) {
+            vf scale = scale_in(fill, half * GK_PARTS + part);
+            largest = vf_max(largest, vf_abs(scale));
+            poison += scale * 0; /* NaN for a scale that is not finite */
+        }
+    vf inverse = (float)GK_WIDE_WEIGHT / vf_max(largest, vf_set(0x1p-100F));
     vi cross_terms = {0};
-    for (size_t half = 0; half < 2 * parts; half++) {
-        vf scale = (vf)span[GK_RECORD_SCALES + half % groups * GK_PARTS + half / 2][vector];
-        vi ratio = vi_repeat_low((vi)(scale * inverse + GK_ROUNDER)), four[4];
-        vi_transpose((const uint8_t *)(records->words + GK_RECORD_CODES + 4 * half), sizeof *records, four);
+    for (size_t part = 0; part < fill.parts; part++) {
         GK_UNROLL
-        for (int i = 0; i < 4; i++) {
-            vi even = vi_scale_shorts((vi)((vi_shorts)four[i] << 8), ratio);
-            vi odd = vi_scale_shorts((vi)((vi_shorts)four[i] & 0xff00), ratio);
-            span[GK_RECORD_CODES + 8 * half + 2 * i][vector] = even;
-            span[GK_RECORD_CODES + 8 * half + 2 * i + 1][vector] = odd;
-            cross_terms = vi_add_pairs(cross_terms, even, odd);
+        for (size_t half = 0; half < 2; half++) {
+            vi ratio = vi_repeat_low((vi)(scale_in(fill, half % groups * GK_PARTS + part) * inverse + GK_ROUNDER)),
+               four[4];
+            take(fill, first_code + part * part_bytes + 16 * half, four);
+            GK_UNROLL
+            for (size_t i = 0; i < 4; i++) {
+                vi even = vi_scale_shorts((vi)((vi_shorts)four[i] << 8), ratio);
+                vi odd = vi_scale_shorts((vi)((vi_shorts)four[i] & 0xff00), ratio);
+                put(fill, GK_RECORD_CODES + 16 * part + 8 * half + 2 * i, even);
+                put(fill, GK_RECORD_CODES + 16 * part + 8 * half + 2 * i + 1, odd);
+                cross_terms = vi_add_pairs(cross_terms, even, odd);
+            }
         }
     }
-    span[GK_RECORD_FACTORS][vector] = (vi)(largest * (128.0F / GK_WIDE_WEIGHT) + poison);
-    span[GK_RECORD_FACTORS + 1][vector] = cross_terms;
+    put(fill, GK_RECORD_FACTORS, (vi)(largest * (128.0F / GK_WIDE_WEIGHT) + poison));
+    put(fill, GK_RECORD_FACTORS + 1, cross_terms);
 }
 
-/* Moves the records of VF_LANES rows into one vector of a tile's span. */
-GK_INLINE void fill_vector(gk_tile_kind kind, const gk_record *records, size_t parts, tile_word *span, int vector) {
-    if (!is_float(kind))
-        transpose(records, GK_RECORD_SCALES, GK_PARTS * groups_of(kind), span, vector);
-    transpose(records, GK_RECORD_MINS, min_words(kind), span, vector);
+GK_INLINE void fill_from_records(gk_tile_kind kind, tile_fill fill) {
+    fill.stride = sizeof(gk_record);
+    transpose(fill, GK_RECORD_SCALES, GK_PARTS * groups_of(kind));
+    transpose(fill, GK_RECORD_MINS, min_words(kind));
     if (is_coarse(kind) && (VI_SHORT_SUMS || has_mins(kind)))
-        transpose(records, GK_RECORD_FACTORS, 4, span, vector);
+        transpose(fill, GK_RECORD_FACTORS, 4);
     if (is_wide(kind))
-        widen(records, groups_of(kind), parts, span, vector);
+        widen(fill, groups_of(kind), GK_RECORD_CODES * sizeof(uint32_t), GK_PART);
     else
-        transpose(records, GK_RECORD_CODES, parts * part_words(kind), span, vector);
+        transpose(fill, GK_RECORD_CODES, fill.parts * part_words(kind));
 }
 
 #endif

@@ -18,8 +18,6 @@ typedef struct {
     size_t ahead_step;
 } tile_job;
 
-#define EACH_TOKEN GK_UNROLL for (int t = 0; t < tokens; t++)
-
 enum { PART_PREFETCHES = 4 };
 
 GK_INLINE void prefetch_part(const uint8_t **ahead, size_t step) {

@@ -1,52 +1,56 @@
 /* Products for several tokens: cuts a product into tiles that fit the caches, and fetches the next rows meanwhile. */
 #include "kernel/isa.h"
+#include "kernel/simd/tile_direct.h"
 #include "kernel/simd/tile_kernels.h"
 
-#ifndef XB
-#define XB 16
-#endif
-#ifndef XP
-#define XP 240
-#endif
 enum {
-    TILE_CODE_BYTES = XB << 10, /* half of the first cache */
-    PASS_TOKENS = XP,           /* their inputs stay in the second cache while the rows go by */
+    TILE_CODE_BYTES = 16 << 10, /* half of the first cache */
+    PASS_TOKENS = 240,          /* their inputs stay in the second cache while the rows go by */
 };
 
 typedef struct {
-    tile_word tile[2 * TILE_CODE_BYTES / sizeof(tile_word) + GK_RECORD_WORDS];
-    gk_record records[VF_LANES];
+    tile_word tile[2 * TILE_CODE_BYTES / sizeof(tile_word) + GK_RECORD_CODES];
+    union {
+        gk_record records[VF_LANES];
+        uint8_t padded[VF_LANES][GK_SPAN * sizeof(float)];
+    };
     row_sums span_totals[MOST_TOKENS], totals[PASS_TOKENS];
 } workspace;
 _Static_assert(sizeof(workspace) <= GK_MATMUL_SCRATCH, "the scratch is too small");
 
 typedef struct {
-    void (*fill)(const gk_record *records, size_t parts, tile_word *span, int vector);
+    fill_kernel *fill; /* from records */
     size_t (*multiply)(size_t tokens, const tile_job *job);
 } tile_kernels;
 
-#define DEFINE_KERNELS(kind)                                                                                           \
-    static void fill_##kind(const gk_record *records, size_t parts, tile_word *span, int vector) {                     \
-        fill_vector(GK_TILE_##kind, records, parts, span, vector);                                                     \
-    }                                                                                                                  \
+#define DEFINE_FILL(kind)                                                                                              \
+    static void fill_##kind(const tile_fill *fill) {                                                                   \
+        fill_from_records(GK_TILE_##kind, *fill);                                                                      \
+    }
+#define DEFINE_MULTIPLY(kind)                                                                                          \
     static size_t multiply_##kind(size_t tokens, const tile_job *job) {                                                \
         return multiply_some(GK_TILE_##kind, tokens, job);                                                             \
     }
 #define TABLE_ROW(kind) [GK_TILE_##kind] = {fill_##kind, multiply_##kind},
 
 // clang-format off
+#define EACH_INTEGER_KIND(X) X(CENTRED_32) X(CENTRED_16) X(MINS_32) X(MINS_16) X(FINE) X(FINE_MINS) X(WIDE_32) X(WIDE_16)
+
+EACH_INTEGER_KIND(DEFINE_FILL)
+EACH_INTEGER_KIND(DEFINE_MULTIPLY)
+DEFINE_MULTIPLY(FLOAT)
 #ifdef GK_SIMD_AVX512
-#define IF_BF16_PAIRS(code) code
-#else
-#define IF_BF16_PAIRS(code)
+DEFINE_MULTIPLY(BF16)
 #endif
-#define EACH_KIND(X) \
-    X(FLOAT) IF_BF16_PAIRS(X(BF16)) X(CENTRED_32) X(CENTRED_16) X(MINS_32) X(MINS_16) X(FINE) X(FINE_MINS) X(WIDE_32) X(WIDE_16)
+
+static const tile_kernels kernels[GK_TILE_KINDS] = {
+    EACH_INTEGER_KIND(TABLE_ROW)
+    [GK_TILE_FLOAT] = {NULL, multiply_FLOAT},
+#ifdef GK_SIMD_AVX512
+    [GK_TILE_BF16] = {NULL, multiply_BF16},
+#endif
+};
 // clang-format on
-
-EACH_KIND(DEFINE_KERNELS)
-
-static const tile_kernels kernels[GK_TILE_KINDS] = {EACH_KIND(TABLE_ROW)};
 
 /* The state of one call. */
 typedef struct {
@@ -66,8 +70,32 @@ static const uint8_t *row_at(const tiling *at, size_t row) {
     return (const uint8_t *)at->product->matrix.data + row * at->row_bytes;
 }
 
-static void fill_span(tiling *at, size_t col, tile_word *span) {
+static void fill_by_records(const tiling *at, const gk_strip *strip, tile_fill fill) {
     gk_record *records = at->space->records;
+    if (strip->rows < VF_LANES)
+        memset(records + strip->rows, 0, (VF_LANES - strip->rows) * sizeof *records);
+    at->weights->unpack(strip, records);
+    fill.from = (const uint8_t *)records;
+    kernels[at->plan.tile].fill(&fill);
+}
+
+/* A fill reads whole parts of VF_LANES rows, so the edges of a matrix are first copied among zeros. */
+static void fill_directly(const tiling *at, const gk_strip *strip, tile_fill fill) {
+    prefetch_later(strip->ahead, VF_LANES * strip->ahead_step);
+    if (strip->rows < VF_LANES || strip->values % GK_PART != 0) {
+        for (size_t row = 0; row < VF_LANES; row++) {
+            memset(at->space->padded[row], 0, at->plan.span_bytes);
+            if (row < strip->rows)
+                memcpy(at->space->padded[row], strip->first + row * strip->row_bytes,
+                       strip->values * at->plan.span_bytes / GK_SPAN);
+        }
+        fill.from = at->space->padded[0];
+        fill.stride = sizeof at->space->padded[0];
+    }
+    direct_fills[at->product->matrix.type](&fill);
+}
+
+static void fill_span(tiling *at, size_t col, tile_word *span) {
     for (int vector = 0; vector < VECTORS; vector++) {
         size_t row = GK_MIN(at->rows, (size_t)vector * VF_LANES);
         gk_strip strip = {
@@ -78,11 +106,12 @@ static void fill_span(tiling *at, size_t col, tile_word *span) {
             .ahead = at->ahead,
             .ahead_step = at->record_step,
         };
-        if (strip.rows < VF_LANES)
-            memset(records + strip.rows, 0, (VF_LANES - strip.rows) * sizeof *records);
-        at->weights->unpack(&strip, records);
+        tile_fill fill = {strip.first, strip.row_bytes, gk_div_up(strip.values, GK_PART), &span[0][vector]};
+        if (at->weights->unpack)
+            fill_by_records(at, &strip, fill);
+        else
+            fill_directly(at, &strip, fill);
         at->ahead += VF_LANES * at->record_step;
-        kernels[at->plan.tile].fill(records, gk_div_up(strip.values, GK_PART), span, vector);
     }
 }
 

@@ -36,6 +36,39 @@ typedef u8x32 code_reader(const uint8_t *span, int part, const span_head *head);
 #define UNUSED_HEAD const span_head *head __attribute__((unused))
 #define WHOLE_SPAN int parts __attribute__((unused))
 
+typedef struct {
+    weight_format format;
+    head_reader *head;
+    code_reader *codes;
+} weight_type;
+
+/* With 16-bit sums, codes that span a whole byte leave no room: they are multiplied as 16-bit values. */
+GK_INLINE bool is_wide(weight_format format) {
+    return format.largest == SIGNED_CODES && (VI_SHORT_SUMS || format.halves);
+}
+
+GK_INLINE f32x8 float_scales(weight_format format, const span_head *head, int half) {
+    half = format.halves ? half : 0;
+    return format.coarse ? head->factor * to_floats(widen_shorts(head->steps, half)) : head->scales[half];
+}
+
+/* Unrolled for a whole span, where the shifts and addresses of each part are then constants. */
+#define FOR_EACH_PART(part, parts, ...)                                                                                \
+    do {                                                                                                               \
+        if (FULL_SPEED && __builtin_constant_p(parts)) {                                                               \
+            GK_UNROLL for (int part = 0; (part) < GK_PARTS; (part)++) __VA_ARGS__                                      \
+        } else {                                                                                                       \
+            _Pragma("GCC unroll 1") for (int part = 0; (part) < (parts); (part)++) __VA_ARGS__                         \
+        }                                                                                                              \
+    } while (0)
+
+/* The baseline is for CPUs that few people run models on: its kernels are kept short. */
+#ifdef GK_SIMD_BASELINE
+#define FULL_SPEED false
+#else
+#define FULL_SPEED true
+#endif
+
 /* Makes the notes be read back from memory, which is cheaper than picking them out of a register one by one. */
 GK_INLINE void write_notes(span_head *head, int at, u8x32 notes) {
     store_bytes(head->notes + at, notes);
