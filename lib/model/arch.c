@@ -56,6 +56,11 @@ static const gk_arch architectures[] = {
               "embedding_length_per_layer_input qkv_bias:=false attention_k_eq_v:=optional"},
     {"gemma2", GK_NOT_RUN, .rules = WINDOW(2) "attention.sliding_window=4096"},
     {"phi3", GK_NOT_RUN, .rules = ""},
+    {"granite", GK_NOT_RUN, .rules = GRANITE},
+    {"mistral3", GK_NOT_RUN, .rules = ""},
+    {"qwen2vl", GK_NOT_RUN, .rules = ""},
+    {"qwen3vl", GK_NOT_RUN, .rules = ""},
+    {"qwen3vlmoe", GK_NOT_RUN, .rules = EXPERT_SIZE},
     {"granitehybrid", GK_NOT_RUN, .recurrent = GK_LAYER_MAMBA, .rules = GRANITE SSM},
     {"lfm2moe", GK_NOT_RUN, .recurrent = GK_LAYER_SHORT_CONV, .rules = EXPERT_SIZE ROUTING "shortconv.l_cache"},
 };
