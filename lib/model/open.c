@@ -21,7 +21,6 @@ typedef struct {
     gk_model *model;
     const gk_header *sibling;
     gk_error *errors; /* [part_count] */
-    bool described;   /* by JSON files beside it */
     description config, index;
 } opening;
 
@@ -38,7 +37,8 @@ static gk_model *new_model(gk_store *store, size_t part_count, size_t side_count
 
 /* The rest of the first part is left until the others have been read: its vocabulary then has all of their connections.
  */
-static void open_part(opening *job, size_t index) {
+static void open_part(void *user, size_t index) {
+    opening *job = user;
     gk_model *model = job->model;
     gk_part *part = &model->parts[index];
     gk_error err = {0};
@@ -55,15 +55,33 @@ static void read_description(gk_model *model, const char *name, description *rea
         read->json = gk_side_take_json(model, name, &read->err);
 }
 
-/* A checkpoint's index can take as long to parse as all of its shards, so it is the first job among them. */
-static void open_file(void *user, size_t index) {
-    opening *job = user;
-    if (index == 0 && job->described) {
-        read_description(job->model, config_name, &job->config);
-        read_description(job->model, GK_INDEX_SUFFIX, &job->index);
-    } else {
-        open_part(job, index - job->described);
+static void read_descriptions(opening *job) {
+    read_description(job->model, config_name, &job->config);
+    read_description(job->model, GK_INDEX_SUFFIX, &job->index);
+}
+
+/* A local index can take as long to parse as all of its shards, so it is the first job among them. */
+static void open_local_file(void *job, size_t index) {
+    if (index == 0)
+        read_descriptions(job);
+    else
+        open_part(job, index - 1);
+}
+
+/* A remote one arrives meanwhile, but to wait for it would take a connection from the shards. */
+static void open_files(opening *job) {
+    static const char *const names[] = {config_name, GK_INDEX_SUFFIX};
+    gk_model *model = job->model;
+    bool checkpoint = model->located.format == GK_LOCATED_CHECKPOINT,
+         remote = gk_origin_is_remote(model->located.parts);
+    if (checkpoint && !remote) {
+        gk_each(model->part_count + 1, LOCAL_PARTS_AT_ONCE, open_local_file, NULL, job);
+        return;
     }
+    gk_model_prefetch_sides(model, names, checkpoint ? GK_COUNT(names) : 0);
+    gk_each(model->part_count, remote ? REMOTE_PARTS_AT_ONCE : LOCAL_PARTS_AT_ONCE, open_part, NULL, job);
+    if (checkpoint)
+        read_descriptions(job);
 }
 
 /* A lenient open passes over a part that is at fault itself, as long as another can be read. */
@@ -119,15 +137,10 @@ static bool accept_description(gk_model *model, const description *read, bool le
 }
 
 static bool read_model(gk_model *model, const gk_model_options *options, gk_error *err) {
-    static const char *const names[] = {config_name, GK_INDEX_SUFFIX};
     opening job = {.model = model,
                    .sibling = options->sibling ? &options->sibling->parts[0].header : NULL,
-                   .errors = GK_NEW(gk_error, model->part_count),
-                   .described = model->located.format == GK_LOCATED_CHECKPOINT};
-    bool remote = gk_origin_is_remote(model->located.parts);
-    gk_model_prefetch_sides(model, names, job.described ? GK_COUNT(names) : 0);
-    gk_each(model->part_count + job.described, remote ? REMOTE_PARTS_AT_ONCE : LOCAL_PARTS_AT_ONCE, open_file, NULL,
-            &job);
+                   .errors = GK_NEW(gk_error, model->part_count)};
+    open_files(&job);
     gk_error cause;
     if (job.errors[0].code == GK_OK && !gk_part_finish(model->parts, model->held, job.sibling, &cause))
         job.errors[0] = cause;
