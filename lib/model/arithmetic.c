@@ -38,6 +38,17 @@ static void check_activation(gk_settings *s) {
                            s->shape->name);
 }
 
+static void check_layer_overrides(gk_settings *s) {
+    const char *layer, *key;
+    json_t *overrides, *value;
+    json_object_foreach(json_object_get(s->values, "per_layer_config"), layer, overrides) {
+        json_object_foreach(overrides, key, value) {
+            if (strcmp(key, "head_dim") != 0 && strcmp(key, "num_key_value_heads") != 0)
+                gk_settings_refuse(s, "%.64s in per_layer_config is not supported", key);
+        }
+    }
+}
+
 static void read_scoring(gk_settings *s) {
     enum { UNSTATED, SOFTMAX, SIGMOID };
     gk_shape *shape = s->shape;
@@ -95,6 +106,7 @@ static void read_presences(gk_settings *s) {
 void gk_arithmetic_read(gk_settings *settings) {
     read_scales(settings);
     check_activation(settings);
+    check_layer_overrides(settings);
     read_scoring(settings);
     read_groups(settings);
     read_presences(settings);

@@ -50,11 +50,13 @@ void gk_bind_in_head(gk_binder *binder) {
 }
 
 static const gk_tensor *find(const gk_binder *binder, const char *names, const char *suffix) {
-    gk_str name = gk_next_word(&names);
+    gk_str name;
+    if (!gk_next_field(&names, ' ', &name))
+        return NULL;
     if (!binder->shape->checkpoint)
         return gk_model_tensorf(binder->model, "%s%.*s%s", binder->scope, GK_STR_ARG(name), suffix);
     const gk_tensor *tensor = NULL;
-    while (!tensor && (name = gk_next_word(&names)).size)
+    while (!tensor && gk_next_field(&names, ' ', &name))
         tensor = gk_model_tensorf(binder->model, "%s%.*s%s", binder->scope, GK_STR_ARG(name), suffix);
     return tensor;
 }

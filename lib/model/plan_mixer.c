@@ -74,6 +74,10 @@ static void bind_latent_heads(gk_binder *b, gk_latent_attention *a) {
     gk_weight *expand = GK_ARENA_NEW(&b->plan->arena, gk_weight, a->heads);
     a->absorb = absorb;
     a->expand = expand;
+    /* Some files hold both layouts. */
+    gk_bind_ignore(b, "attn_kv_b", ".weight");
+    gk_bind_ignore(b, "attn_k_b", ".weight");
+    gk_bind_ignore(b, "attn_v_b", ".weight");
     if (b->shape->checkpoint || b->shape->latent.older_layout) {
         uint32_t rows = a->plain_size + a->value_size;
         gk_stack both =
@@ -86,7 +90,6 @@ static void bind_latent_heads(gk_binder *b, gk_latent_attention *a) {
     }
     gk_stack keys = gk_bind_stack(b, "attn_k_b", ".weight", GK_REQUIRED, a->heads, a->rank, a->plain_size);
     gk_stack values = gk_bind_stack(b, "attn_v_b", ".weight", GK_REQUIRED, a->heads, a->value_size, a->rank);
-    gk_bind_ignore(b, "attn_kv_b", ".weight"); /* some files hold both layouts */
     for (uint32_t head = 0; head < a->heads; head++)
         absorb[head] = gk_stack_rows(b, &keys, head, 0, a->rank);
     for (uint32_t head = 0; head < a->heads; head++)

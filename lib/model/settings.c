@@ -10,16 +10,11 @@
 static const char USE_GGUF[] = "use the original BF16 checkpoint, or a GGUF quantisation of it";
 static const char OTHER_MODEL[] = "moe-run(1) lists the models that it can run";
 
-gk_str gk_next_word(const char **words) {
-    *words += strspn(*words, " ");
-    gk_str word = {*words, strcspn(*words, " ")};
-    *words += word.size;
-    return word;
-}
-
 gk_str gk_word_for(const gk_shape *shape, const char *words) {
-    gk_str first = gk_next_word(&words), second = gk_next_word(&words);
-    return shape->checkpoint && second.size ? second : first;
+    gk_str word = {"", 0};
+    if (gk_next_field(&words, ' ', &word) && shape->checkpoint)
+        gk_next_field(&words, ' ', &word);
+    return word;
 }
 
 static void set_error(gk_error *err, gk_code code, const char *next, const char *format, va_list args) GK_PRINTF(4, 0);
@@ -124,7 +119,7 @@ static void apply_rule(gk_settings *settings, const gk_model *model, gk_str rule
 }
 
 static void apply_rules(gk_settings *settings, const gk_model *model, const char *rules) {
-    for (gk_str rule; (rule = gk_next_word(&rules)).size;)
+    for (gk_str rule; gk_next_field(&rules, ' ', &rule);)
         apply_rule(settings, model, rule);
 }
 
@@ -192,7 +187,7 @@ typedef struct {
 } found;
 
 static found find_in(const json_t *object, const char *keys) {
-    for (gk_str key; (key = gk_next_word(&keys)).size;) {
+    for (gk_str key; gk_next_field(&keys, ' ', &key);) {
         const json_t *value = json_object_getn(object, key.data, key.size);
         if (value && !json_is_null(value))
             return (found){value, key};

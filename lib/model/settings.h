@@ -26,8 +26,6 @@ typedef struct {
 bool gk_settings_open(gk_settings *settings, const gk_model *model, gk_shape *shape, gk_error *err);
 void gk_settings_close(gk_settings *settings);
 
-/* Takes the first word off `words`. Empty at their end. */
-gk_str gk_next_word(const char **words);
 /* Of words that start with GGUF's, the first that a file of this format would use. */
 gk_str gk_word_for(const gk_shape *shape, const char *words);
 

@@ -6,6 +6,9 @@
 #include "model/rope.h"
 
 #define HEADS "attention.head_count num_attention_heads n_head"
+#define KV_HEADS "attention.head_count_kv num_key_value_heads"
+#define KEY_SIZE "attention.key_length head_dim"
+#define VALUE_SIZE "attention.value_length head_dim"
 #define FFN_SIZE "feed_forward_length intermediate_size"
 #define EXPERTS_USED "expert_used_count num_experts_per_tok top_k_experts"
 
@@ -134,14 +137,9 @@ static layer_type read_type(gk_settings *s, uint32_t layer) {
 static void read_heads(gk_settings *s, gk_layer_shape *layer, uint32_t index) {
     const gk_shape *shape = s->shape;
     layer->heads = gk_setting_at(s, HEADS, index, 0, GK_MAX_HEADS);
-    layer->kv_heads =
-        gk_setting_at(s, "attention.head_count_kv num_key_value_heads", index, layer->heads, GK_MAX_HEADS);
-    const char *keys = "attention.key_length_swa attention.key_length head_dim";
-    const char *values = "attention.value_length_swa attention.value_length head_dim";
-    if (!layer->window) {
-        gk_next_word(&keys);
-        gk_next_word(&values);
-    }
+    layer->kv_heads = gk_setting_at(s, KV_HEADS, index, layer->heads, GK_MAX_HEADS);
+    const char *keys = layer->window ? "attention.key_length_swa " KEY_SIZE : KEY_SIZE;
+    const char *values = layer->window ? "attention.value_length_swa " VALUE_SIZE : VALUE_SIZE;
     uint32_t even_share = layer->heads ? shape->width / layer->heads : 0;
     layer->key_size = gk_setting_at(s, keys, index, even_share, UINT32_MAX);
     layer->value_size = gk_setting_at(s, values, index, even_share, UINT32_MAX);
@@ -155,10 +153,10 @@ static void read_heads(gk_settings *s, gk_layer_shape *layer, uint32_t index) {
 
 static void check_heads(gk_settings *s, const gk_layer_shape *layer) {
     gk_setting_needed(s, HEADS, layer->heads);
-    gk_setting_needed(s, "attention.head_count_kv num_key_value_heads", layer->kv_heads);
-    gk_setting_needed(s, "attention.key_length head_dim", layer->key_size);
+    gk_setting_needed(s, KV_HEADS, layer->kv_heads);
+    gk_setting_needed(s, KEY_SIZE, layer->key_size);
     if (layer->kind == GK_LAYER_ATTENTION)
-        gk_setting_needed(s, "attention.value_length head_dim", layer->value_size);
+        gk_setting_needed(s, VALUE_SIZE, layer->value_size);
     if (s->shape->arch && layer->kv_heads && layer->heads % layer->kv_heads)
         gk_settings_fail(s, GK_MALFORMED, "%u heads cannot share %u key-value heads", layer->heads, layer->kv_heads);
 }

@@ -11,10 +11,10 @@ typedef struct gk_arch gk_arch;
 /* A model past one of these is refused. So any row of activations, and any layer's state, has under 2^31 values. */
 enum {
     GK_MAX_LAYERS = 512,
-    GK_MAX_WIDTH = 1 << 16, /* of the residual stream, and of a latent rank */
+    GK_MAX_WIDTH = 1 << 16, /* of the residual stream, and of compressed queries */
     GK_MAX_FFN_SIZE = 1 << 20,
     GK_MAX_HEADS = 1024,
-    GK_MAX_HEAD_SIZE = 1024,
+    GK_MAX_HEAD_SIZE = 1024,      /* and of a compressed cache's rank */
     GK_MAX_EXPERTS = 4096,        /* in one layer */
     GK_MAX_ALL_EXPERTS = 1 << 17, /* in all layers together */
     GK_MAX_CONV_TAPS = 16,

@@ -133,6 +133,12 @@ def test_gguf_tensors_are_accounted_for(tmp_path):
     )
 
 
+@pytest.mark.parametrize("name", ["deepseek-v3", "deepseek-older"])
+def test_latent_file_may_hold_both_layouts(name, tmp_path):
+    both = CASES["deepseek-v3"].weights() | CASES["deepseek-older"].weights()
+    assert plan_of(CASES[name].write(tmp_path / "m.gguf", both))["unexpected"] == []
+
+
 def test_unknown_weight_type_is_refused(tmp_path):
     path = CASES["llama"].write(tmp_path / "m.gguf")
     entry = synth.pack_string("output_norm.weight") + struct.pack("<IQ", 1, 64)
@@ -149,6 +155,8 @@ def test_unknown_weight_type_is_refused(tmp_path):
         ({"hidden_act": "relu"}, "the activation relu"),
         ({"rope_scaling": {"type": "dynamic", "factor": 2}}, "rotary scaling dynamic"),
         ({"rope_parameters": {"rope_type": "longrope"}}, "rotary scaling longrope"),
+        ({"model_type": "gemma4_text", "per_layer_config": {"1": {"skip": ["mlp"]}}}, "skip in per_layer_config"),
+        ({"model_type": "olmoe", "clip_qkv": 8}, "clip_qkv = 8"),
         ({"hidden_size": None}, "config.json: hidden_size is missing"),
         ({"num_experts": 8.5}, "num_experts is not a whole number"),
         ({"tie_word_embeddings": False, "attention_bias": True}, "8 tensors are missing: model.layers.0.self_attn.q_"),
