@@ -8,12 +8,15 @@ The models are written under FOLDER and removed afterwards.
 """
 
 import json
+import math
 import resource
 import sys
 import tempfile
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "support"))
+import ggml
+import gguf
 import harness
 import hub
 import logits
@@ -23,6 +26,7 @@ import synth_model as synth
 KIMI = synth.PRESETS["kimi-k2"]
 RAM, SLACK = 8 << 30, 100 << 20
 GENERATED = 4
+CUT_LAYERS = 6
 
 
 def check_full(folder):
@@ -46,20 +50,93 @@ def check_full(folder):
     assert peak <= RAM + SLACK and not (folder / "cache").exists()
 
 
+class ExactRun:
+    """Kimi K2 in floats throughout. Written out as F32, even the cut model would take 70 GB."""
+
+    def __init__(self, parts):
+        self.tensors = {tensor.name: tensor for part in parts for tensor in gguf.GGUFReader(part).tensors}
+        self.scope = ""
+
+    def weight(self, name, index=slice(None)):
+        tensor = self.tensors[self.scope + (name if "." in name else f"{name}.weight")]
+        return ggml.dequantise(np.ascontiguousarray(tensor.data[index]), int(tensor.tensor_type))
+
+    def norm(self, name, x):
+        return x / np.sqrt(np.mean(x * x, axis=-1, keepdims=True) + 1e-5) * self.weight(name)
+
+    def linear(self, name, x, index=slice(None)):
+        return x @ self.weight(name, index).T
+
+    def mlp(self, suffix, x, index=slice(None)):
+        gate, up = (self.linear(f"ffn_{part}{suffix}", x, index) for part in ("gate", "up"))
+        return self.linear(f"ffn_down{suffix}", gate / (1 + np.exp(-gate)) * up, index)
+
+    @staticmethod
+    def turn(x):
+        pairs = np.arange(32)
+        first, last = 32 * np.log(4096 / (np.array([32, 1]) * 2 * np.pi)) / np.log(KIMI.rope_base)
+        slowed = np.clip((pairs - np.floor(first)) / (np.ceil(last) - np.floor(first)), 0, 1)
+        angles = np.outer(np.arange(len(x)), KIMI.rope_base ** (-pairs / 32) * (1 - slowed + slowed / 32))
+        return (x.copy().view(np.complex64) * np.exp(1j * angles).astype(np.complex64)[:, None]).view(np.float32)
+
+    def attention(self, x):
+        count = len(x)
+        q = self.linear("attn_q_b", self.norm("attn_q_a_norm", self.linear("attn_q_a", x))).reshape(count, 64, 192)
+        compressed = self.linear("attn_kv_a_mqa", x)
+        latent = self.norm("attn_kv_a_norm", compressed[:, :512])
+        keys = np.einsum("tr,hrd->thd", latent, self.weight("attn_k_b"))
+        values = np.einsum("tr,hdr->thd", latent, self.weight("attn_v_b"))
+        scores = np.einsum("thd,shd->hts", q[..., :128], keys)
+        scores += np.einsum("thd,sd->hts", self.turn(q[..., 128:]), self.turn(compressed[:, None, 512:])[:, 0])
+        shares = np.tril(np.exp(scores * ((1 + 0.1 * math.log(32)) ** 2 / math.sqrt(192))))
+        mixed = np.einsum("hts,shd->thd", shares / shares.sum(axis=-1, keepdims=True), values)
+        return self.linear("attn_output", mixed.reshape(count, -1))
+
+    def experts(self, x):
+        scores = 1 / (1 + np.exp(-self.linear("ffn_gate_inp", x)))
+        ranks = scores + self.weight("exp_probs_b.bias")
+        scores *= ranks >= np.sort(ranks, axis=1)[:, -KIMI.moe.used, None]
+        scores *= 2.827 / scores.sum(axis=1, keepdims=True)
+        total = self.mlp("_shexp", x)
+        for expert in np.flatnonzero(scores.any(axis=0)):
+            rows = scores[:, expert] > 0
+            total[rows] += scores[rows, expert, None] * self.mlp("_exps", x[rows], expert)
+        return total
+
+    def logits(self, tokens):
+        x = self.weight("token_embd", tokens)
+        for layer in range(CUT_LAYERS):
+            self.scope = f"blk.{layer}."
+            x = x + self.attention(self.norm("attn_norm", x))
+            normed = self.norm("ffn_norm", x)
+            x = x + (self.experts(normed) if layer else self.mlp("", normed))
+        self.scope = ""
+        x = self.norm("output_norm", x)
+        return np.hstack([self.linear("output", x, slice(row, row + 8192)) for row in range(0, KIMI.vocab, 8192)])
+
+
+def compare(title, rows, reference):
+    """The lower quartile of the positions' errors, which is that of rounding alone, and their mean."""
+    errors = logits.errors(rows, reference)
+    quartile, agreed = np.quantile(errors, 0.25), np.sum(rows.argmax(axis=1) == reference.argmax(axis=1))
+    print(f"{title}: quartile {quartile:.4f}, mean {errors.mean():.4f}; {agreed} of {len(rows)} top tokens", flush=True)
+    return np.array([quartile, errors.mean()])
+
+
 def check_cut(folder):
-    path = synth.write_model(
-        "kimi-k2", folder / "k2.gguf", quant="IQ2_XXS", layers=6, experts=64, fill="random", split=3
-    )[0]
-    tokens = logits.random_tokens(32, KIMI.vocab)
-    theirs = logits.from_llama_cpp(path, tokens)
-    for batch in (32, 1):
-        ours = logits.from_engine(path, tokens, batch, timeout=3600)
-        median, largest = (logits.distance(ours, theirs, share) for share in (0.5, 1))
-        agreed = np.sum(ours.argmax(axis=1) == theirs.argmax(axis=1))
-        print(f"batches of {batch}: relative error {median:.4f} at the median and {largest:.4f} at most;", end=" ")
-        print(f"{agreed} of {len(tokens)} top tokens agree")
-        # Both programs round activations to 8 bits, each in its own way, and that swaps experts that nearly tie.
-        assert median < 0.05 and largest < 0.25
+    """Both programs round activations, each in its own way. At about half of the positions that swaps two experts that
+    nearly tie, and the error is then ten times as large. So the yardstick is llama.cpp's own error."""
+    options = {"quant": "IQ2_XXS", "layers": CUT_LAYERS, "experts": 64, "fill": "random", "split": 3}
+    parts = synth.write_model("kimi-k2", folder / "k2.gguf", **options)
+    tokens = logits.random_tokens(64, KIMI.vocab)
+    exact, theirs = ExactRun(parts).logits(tokens), logits.from_llama_cpp(parts[0], tokens)
+    yardstick, ratios = compare("llama.cpp against exact", theirs, exact), []
+    assert yardstick[0] < 0.05, "even where no expert is swapped, the exact run is not llama.cpp's model"
+    for batch in (len(tokens), 1):
+        ours = logits.from_engine(parts[0], tokens, batch, timeout=3600)
+        ratios.append(compare(f"batches of {batch} against exact", ours, exact) / yardstick)
+        ratios.append(compare(f"batches of {batch} against llama.cpp", ours, theirs) / yardstick / math.sqrt(2))
+    assert np.max(ratios) < 1.25, ratios
 
 
 if __name__ == "__main__":

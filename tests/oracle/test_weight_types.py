@@ -1,12 +1,8 @@
 """A model in each weight type, quantised by llama.cpp, against llama.cpp's logits and an exact run of its weights."""
 
-import ctypes
-from pathlib import Path
-
+import ggml
 import gguf_cases
-import llama_cpp
 import logits
-import numpy as np
 import pytest
 import synth_model as synth
 
@@ -18,44 +14,17 @@ MOE = gguf_cases.case("qwen3moe", layers=1, embd=256, head_dim=64, moe=synth.Moe
 OLDER_LATENT = gguf_cases.latent(
     synth.Mla(256, 256, 64, 16, 64, legacy=True), {}, synth.Moe(2, 2, 256, 256), layers=1, embd=256
 )
-
-
-class Traits(ctypes.Structure):
-    _fields_ = [
-        ("name", ctypes.c_char_p),
-        ("block_values", ctypes.c_int64),
-        ("interleave", ctypes.c_int64),
-        ("block_bytes", ctypes.c_size_t),
-        ("quantised", ctypes.c_bool),
-        ("to_float", ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)),
-    ]
-
-
-GGML = ctypes.CDLL(str(Path(llama_cpp.__file__).parent / "lib/libggml-base.so"))
-GGML.ggml_get_type_traits.restype = ctypes.POINTER(Traits)
-GGML.ggml_quantize_chunk.argtypes = [ctypes.c_int, *[ctypes.c_void_p] * 2, *[ctypes.c_int64] * 3, ctypes.c_void_p]
-NAMES = {GGML.ggml_get_type_traits(number).contents.name.decode().upper(): number for number in TYPES}
-
-
-def quantise(values, number):
-    """Returns the blocks, and the values that they stand for."""
-    traits, cols = GGML.ggml_get_type_traits(number).contents, values.shape[-1]
-    blocks = np.zeros((values.size // traits.block_values, traits.block_bytes), np.uint8)
-    importance, exact = np.ones(cols, np.float32), values.copy()
-    rows = values.size // cols
-    GGML.ggml_quantize_chunk(number, values.ctypes.data, blocks.ctypes.data, 0, rows, cols, importance.ctypes.data)
-    if traits.to_float:
-        traits.to_float(blocks.ctypes.data, exact.ctypes.data, exact.size)
-    return blocks, exact
+NAMES = {ggml.traits_of(number).name.decode().upper(): number for number in TYPES}
 
 
 def check_type(case, name, folder, monkeypatch):
-    traits = GGML.ggml_get_type_traits(NAMES[name]).contents
+    traits = ggml.traits_of(NAMES[name])
     monkeypatch.setitem(synth.TYPES, name, synth.TensorType(NAMES[name], traits.block_values, traits.block_bytes))
     weights, blocks = case.weights(), {}
     for tensor, values in weights.items():
         if not synth.stays_f32(tensor, values.shape):
-            blocks[tensor], weights[tensor] = quantise(values, NAMES[name])
+            blocks[tensor] = ggml.quantise(values, NAMES[name])
+            weights[tensor] = ggml.dequantise(blocks[tensor], NAMES[name]).reshape(values.shape)
 
     def write(path):
         tensors = [synth.Tensor(t, values.shape[::-1], name if t in blocks else "F32") for t, values in weights.items()]

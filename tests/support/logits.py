@@ -44,10 +44,12 @@ def from_llama_cpp(path, tokens):
     return rows
 
 
-def distance(rows, reference, share=0.95):
-    """The relative error that this share of the positions stay under.
-
-    It is not the largest, because rounding now and then swaps two experts whose scores nearly tie.
-    """
+def errors(rows, reference):
+    """The relative error at each position."""
     assert rows.shape == reference.shape and np.isfinite(rows).all() and np.isfinite(reference).all()
-    return np.quantile(np.linalg.norm(rows - reference, axis=1) / np.linalg.norm(reference, axis=1), share)
+    return np.linalg.norm(rows - reference, axis=1) / np.linalg.norm(reference, axis=1)
+
+
+def distance(rows, reference):
+    """The error that 95% of the positions stay under. Rounding now and then swaps two experts that nearly tie."""
+    return np.quantile(errors(rows, reference), 0.95)
