@@ -200,6 +200,10 @@ static double silence_allowed(void) {
 /* Checks are counted, not seconds, so that a process that was suspended does not blame the server. */
 static void watch(void *user) {
     gk_exchange *exchange = user;
+    if (exchange->source->aborted) {
+        exchange->transfer.done(&exchange->transfer, CURLE_ABORTED_BY_CALLBACK);
+        return;
+    }
     curl_off_t before = exchange->sent;
     curl_easy_getinfo(exchange->easy, CURLINFO_SIZE_UPLOAD_T, &exchange->sent);
     if (exchange->sent != before || gk_exchange_held(exchange))
@@ -286,6 +290,10 @@ static void send_hop(void *user) {
     gk_source *source = exchange->source;
     gk_reply *reply = &exchange->reply;
     const char *site = gk_url_site(&reply->arena, exchange->request.url);
+    if (source->aborted) {
+        refuse(exchange, CURLE_ABORTED_BY_CALLBACK, "cancelled");
+        return;
+    }
     if (source->options.offline) {
         refuse(exchange, CURLE_COULDNT_CONNECT, "not on this machine, and working offline");
         return;

@@ -42,6 +42,7 @@ struct gk_source {
     const char *hub_site, *hub_token;
     double link_free_at; /* under a rate limit, when the bytes that were let through so far are paid for */
     uint64_t dice;
+    bool aborted;
 };
 
 /* A thread waits for a flag that the network thread raises. */

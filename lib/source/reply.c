@@ -120,7 +120,7 @@ static void announce_wait(gk_source *source, const gk_reply *reply, double wait)
 }
 
 bool gk_retry_after(gk_source *source, gk_retry *retry, const gk_reply *reply, double began, double *delay) {
-    if (!is_passing(reply))
+    if (source->aborted || !is_passing(reply))
         return false;
     double now = gk_now(), asked = asked_wait(reply);
     if (retry->failures++ == 0)

@@ -170,6 +170,20 @@ void gk_source_call(gk_source *source, gk_source_job *job, void *user) {
     gk_source_await(source, &call.done);
 }
 
+/* Each exchange has a job posted, to send it or to watch it, and those look at the flag. */
+static void abort_exchanges(void *user) {
+    gk_source *source = user;
+    source->aborted = true;
+    pthread_mutex_lock(&source->lock);
+    for (struct gk_posted *posted = source->jobs; posted; posted = posted->next)
+        posted->due = 0;
+    pthread_mutex_unlock(&source->lock);
+}
+
+void gk_source_abort(gk_source *source) {
+    gk_source_post(source, 0, abort_exchanges, source);
+}
+
 gk_host *gk_source_host(gk_source *source, const char *site) {
     for (size_t i = 0; i < source->hosts.count; i++)
         if (strcmp(source->hosts.items[i]->site, site) == 0)

@@ -18,6 +18,8 @@ typedef struct {
 gk_source *gk_source_open(const gk_source_options *options);
 /* Stops the thread. Transfers must have ended or been cancelled; jobs that are not yet due are dropped. */
 void gk_source_close(gk_source *source);
+/* Makes every request fail at once, those under way and those to come. Any thread. */
+void gk_source_abort(gk_source *source);
 bool gk_source_offline(const gk_source *source);
 
 /* These three may be called from any thread. Jobs run on the network thread, one at a time, and must not wait. */
