@@ -113,11 +113,8 @@ bool expect_fetch(run_state *run, size_t prompt, size_t generated, gk_error *err
     run->in_all = gk_engine_expected_fetch(run->engine, prompt, generated);
     run->before_first_token = run->in_all ? gk_engine_expected_fetch(run->engine, prompt, 1) : 0;
     run->progress = gk_progress_start();
-    if (run->approved || run->in_all <= run->settings->max_fetch)
+    if (run->approved || gk_check_fetch(run->in_all, run->settings->max_fetch, err))
         return true;
-    gk_error_set(err, GK_LIMIT, "raise --max-fetch, or choose a smaller quantisation or a smaller -n",
-                 "this run would fetch about %s, more than the %s that --max-fetch allows",
-                 gk_size_label(run->in_all).text, gk_size_label(run->settings->max_fetch).text);
     return run->approved = user_agrees(err->what);
 }
 

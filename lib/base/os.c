@@ -10,6 +10,10 @@
 #include <time.h>
 #include <unistd.h>
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 enum { HUGE_PAGE = 2 << 20 };
 
 double gk_now(void) {
@@ -159,6 +163,12 @@ void gk_pages_discard(void *start, size_t bytes) {
     size_t page = page_size(), before = -(uintptr_t)start % page;
     if (bytes >= before + page)
         madvise((char *)start + before, (bytes - before) / page * page, MADV_DONTNEED);
+}
+
+void gk_memory_trim(void) {
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
 }
 
 void gk_pages_expect(const void *start, size_t bytes) {

@@ -29,6 +29,8 @@ void *gk_pages_alloc(size_t bytes);
 void gk_pages_free(void *pages, size_t bytes);
 /* Gives the whole pages in a range back to the system. The range stays usable; its contents are lost. */
 void gk_pages_discard(void *start, size_t bytes);
+/* Gives the system what malloc holds and no longer uses. */
+void gk_memory_trim(void);
 /* Starts to bring a range of a mapped file into memory. */
 void gk_pages_expect(const void *start, size_t bytes);
 

@@ -108,11 +108,15 @@ static uint64_t layer_demand(const gk_budget *budget, const gk_inventory *invent
     return most;
 }
 
+/* It leaves room for the context and for everything else on the machine. */
+uint64_t gk_default_ram(void) {
+    uint64_t available = gk_memory_available();
+    return available - GK_MIN(available / 2, GK_MAX(available / 8, GK_GIB));
+}
+
 bool gk_budget_share(gk_budget *budget, gk_inventory *inventory, const gk_engine_options *options, uint64_t reserved,
                      gk_error *err) {
-    /* By default, leave room for the context and for everything else on the machine. */
-    uint64_t available = gk_memory_available(), spare = GK_MIN(available / 2, GK_MAX(available / 8, GK_GIB));
-    *budget = (gk_budget){.ram = options->ram ? options->ram : available - spare};
+    *budget = (gk_budget){.ram = options->ram ? options->ram : gk_default_ram()};
     uint64_t row_bytes = 0;
     bool core_mappable = survey(inventory->core, &budget->model_bytes);
     bool experts_mappable = survey(inventory->experts, &budget->model_bytes);
@@ -130,6 +134,7 @@ bool gk_budget_share(gk_budget *budget, gk_inventory *inventory, const gk_engine
     }
 
     /* The page cache is worth its copy while it can hold the whole model, or more of it than the budget does. */
+    uint64_t available = gk_memory_available();
     uint64_t outside = available - GK_MIN(available, GK_MIN(budget->ram, budget->model_bytes));
     budget->mapped = false;
     budget->direct = options->direct_io || outside < GK_MIN(budget->ram, budget->model_bytes);

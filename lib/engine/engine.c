@@ -1,6 +1,7 @@
 #include "engine/engine.h"
 
 #include "base/os.h"
+#include "base/size.h"
 #include "engine/forward.h"
 #include "engine/snapshot.h"
 
@@ -75,6 +76,10 @@ void gk_engine_free(gk_engine *e) {
 
 size_t gk_engine_batch(const gk_engine *e) {
     return e->batch;
+}
+
+bool gk_engine_rewinds(const gk_engine *e) {
+    return !e->memory.state_floats && !e->memory.window;
 }
 
 gk_sequence *gk_sequence_new(gk_engine *e) {
@@ -161,8 +166,23 @@ bool gk_engine_preload(gk_engine *e, gk_error *err) {
     return ok;
 }
 
+uint64_t gk_engine_missing_preload(gk_engine *e) {
+    const gk_units core = e->resident.inventory.core;
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < core.count; i++)
+        bytes += core.items[i].pinned ? gk_unit_remote_bytes(&core.items[i]) : 0;
+    return bytes;
+}
+
 uint64_t gk_engine_expected_fetch(gk_engine *e, size_t prompt, size_t generated) {
     return gk_prefetch_expected_bytes(&e->prefetch, prompt, generated);
+}
+
+bool gk_check_fetch(uint64_t expected, uint64_t limit, gk_error *err) {
+    return expected <= limit ||
+           gk_fail(err, GK_LIMIT, "raise --max-fetch, or choose a smaller quantisation or a smaller -n",
+                   "this run would fetch about %s, more than the %s that --max-fetch allows",
+                   gk_size_label(expected).text, gk_size_label(limit).text);
 }
 
 gk_engine_stats gk_engine_measure(gk_engine *e) {

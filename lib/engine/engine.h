@@ -26,12 +26,17 @@ typedef struct {
     void *user;
 } gk_engine_options;
 
+/* What a `ram` of 0 comes to now. */
+uint64_t gk_default_ram(void);
+
 /* Reads no weight yet. GK_NO_FIT names the least memory that would do. `plan` and `store` must outlive the engine. */
 gk_engine *gk_engine_new(const gk_plan *plan, gk_store *store, const gk_engine_options *options, gk_error *err);
 /* Also adds the experts' uses to the model's usage history. Free the sequences first. */
 void gk_engine_free(gk_engine *engine);
 /* The most tokens that gk_engine_forward takes. */
 size_t gk_engine_batch(const gk_engine *engine);
+/* Whether a sequence can go back any distance: it has no recurrent state and no sliding window. */
+bool gk_engine_rewinds(const gk_engine *engine);
 
 /* Tokens that continue a sequence. */
 typedef struct {
@@ -50,13 +55,18 @@ bool gk_engine_feed(gk_engine *engine, const gk_segment *segment, gk_error *err)
 
 /* Loads the always-used weights, as far as the budget keeps them. */
 bool gk_engine_preload(gk_engine *engine, gk_error *err);
+/* The bytes that it would fetch. */
+uint64_t gk_engine_missing_preload(gk_engine *engine);
 /* The bytes that would come over the network for a prompt and `generated` more tokens, if experts were used evenly. */
 uint64_t gk_engine_expected_fetch(gk_engine *engine, size_t prompt, size_t generated);
+/* Fails if that is more than `limit`. */
+bool gk_check_fetch(uint64_t expected, uint64_t limit, gk_error *err);
 
 typedef struct {
     uint64_t budget, resident_bytes, model_bytes;
-    uint64_t needed_bytes; /* of weights that were used and were not on this machine */
-    uint64_t wasted_bytes; /* fetched on a guess, and not used so far */
+    uint64_t useful_budget; /* the part of it that this model can fill */
+    uint64_t needed_bytes;  /* of weights that were used and were not on this machine */
+    uint64_t wasted_bytes;  /* fetched on a guess, and not used so far */
     /* An expert counts once for each pass that uses it. A miss had to be loaded, on demand or on a guess. */
     uint64_t expert_hits, expert_misses;
     uint64_t remote_misses; /* misses that went to the network */

@@ -332,6 +332,8 @@ bool gk_resident_allot(gk_resident *r, uint64_t reserved, gk_error *err) {
         next += unit->pinned ? gk_budget_lay_out(&r->budget, unit).total : 0;
     }
     r->stats.budget = r->budget.ram;
+    r->stats.useful_budget =
+        reserved + r->budget.pinned_bytes + r->budget.heap_bytes + (r->budget.mapped ? r->budget.model_bytes : 0);
     r->stats.model_bytes = r->budget.model_bytes;
     r->published = r->stats;
     return true;
