@@ -34,8 +34,13 @@ int main(int argc, char **argv) {
     settings s;
     run_state run = {.settings = &s, .started_at = gk_now()};
     parse_settings(&s, argc, argv);
-    user_input input;
     gk_error err, closing_err;
+    if (s.mode == MODE_SERVE) {
+        bool served = run_server(&s, &err);
+        free_settings(&s);
+        return served ? 0 : gk_report(PROGRAM, &err);
+    }
+    user_input input;
     bool ok = read_input(&s, &input, &err) && open_model(&run, input.model, &err);
     catch_signals();
     ok = ok && run_job(&run, &input, &err) && gk_flush_output(&err);

@@ -4,9 +4,7 @@
 #include "kernel/isa.h"
 #include "text/chat.h"
 
-#include <math.h>
-
-enum { UNSET_COUNT = -2, MOST_THREADS = 1024, MOST_SEQUENCES = 256 };
+enum { MOST_THREADS = 1024, MOST_SEQUENCES = 256, DAY = 24 * 60 * 60 };
 
 static bool parse_bench(const char *text, void *target, gk_error *err) {
     bench_shape *shape = target;
@@ -26,11 +24,12 @@ static bool parse_bench(const char *text, void *target, gk_error *err) {
 }
 
 static void check_combination(const gk_command *command, const settings *s, int modes) {
+    bool serving = s->mode == MODE_SERVE;
     if (modes > 1)
-        gk_usage_exit(command, "--tokenize, --perplexity and --bench exclude each other");
-    if (s->models.count == 0)
+        gk_usage_exit(command, "--tokenize, --perplexity, --bench and --serve exclude each other");
+    if (s->models.count == 0 && !(serving && s->server.allowed_models.count))
         gk_usage_exit(command, "name a model, such as ibm-granite/granite-3.1-1b-a400m-instruct");
-    if (s->models.count > 1)
+    if (s->models.count > 1 && !serving)
         gk_usage_exit(command, "'%s' would be a second model; a prompt goes in quotes after -p", s->models.items[1]);
     const char *isa = getenv("GGUFKIT_ISA");
     const struct {
@@ -47,6 +46,11 @@ static void check_combination(const gk_command *command, const settings *s, int 
         {s->logits_file && !s->perplexity_file, "--logits goes with --perplexity"},
         {s->prompt_cache && s->store.no_disk, "--prompt-cache writes a file, which --no-disk forbids"},
         {isa && *isa && gk_isa_named(isa) == GK_ISA_COUNT, "GGUFKIT_ISA takes baseline, neon, avx2 or avx512"},
+        {serving && (s->prompt || s->prompt_file || s->system || s->system_file || s->raw || s->prompt_cache ||
+                     s->stops.count || s->schema || s->schema_file || s->ignore_end),
+         "with --serve, each request brings its own prompt, stop strings and schema"},
+        {serving && (s->json || s->stats || s->trace_file),
+         "--serve has /status in place of --json, --stats and --trace"},
         {s->max_tokens == 0, "-n takes a number of tokens, or -1 for no limit"},
     };
     for (size_t i = 0; i < GK_COUNT(rules); i++)
@@ -58,13 +62,24 @@ static void check_combination(const gk_command *command, const settings *s, int 
     { .names = NAMES, .value = VALUE, .help = HELP, .kind = GK_OPTION_##KIND, .target = TARGET, __VA_ARGS__ }
 
 void parse_settings(settings *s, int argc, char **argv) {
-    *s = (settings){
-        .max_tokens = -1, .seed = UNSET_COUNT, .max_fetch = 50 * GK_GIB, .chunks = -1, .bench = {false, 512, 64, 1}};
+    *s = (settings){.max_tokens = -1,
+                    .sampling = gk_sampling_unset(),
+                    .max_fetch = 50 * GK_GIB,
+                    .chunks = -1,
+                    .bench = {false, 512, 64, 1}};
     gk_sampling *sampling = &s->sampling;
-    *sampling = (gk_sampling){NAN, UNSET_COUNT, NAN, NAN, NAN, NAN, NAN, UNSET_COUNT, 0};
     int64_t threads = 0, connections = 0;
     int cache_type = 0;
-    bool tokenize = false;
+    bool tokenize = false, serve = false;
+    gk_server_options *server = &s->server;
+    *server = (gk_server_options){.host = "127.0.0.1",
+                                  .port = 7860,
+                                  .parallel = 16,
+                                  .max_queue = 128,
+                                  .max_connections = 256,
+                                  .idle_seconds = 60,
+                                  .task_seconds = 3600,
+                                  .prefix_bytes = 2 * GK_GIB};
     const gk_option options[] = {
         {.help = "Prompt"},
         OPTION("-m --model -hf --hf-repo", "MODEL", TEXTS, &s->models, "the model, as llama.cpp names it"),
@@ -103,7 +118,7 @@ void parse_settings(settings *s, int argc, char **argv) {
                .min = -100, .max = 100),
         OPTION("--repeat-last-n", "N", COUNT, &sampling->penalty_window, "how many tokens are recent; -1 is all (64)",
                .min = -1, .max = INT32_MAX),
-        OPTION("-s --seed", "N", COUNT, &s->seed, "repeat a run; -1 draws a new seed", .min = -1, .max = 0x1p63),
+        OPTION("-s --seed", "N", COUNT, &sampling->seed, "repeat a run; -1 draws a new seed", .min = -1, .max = 0x1p63),
 
         {.help = "Resources"},
         OPTION("-t --threads", "N", COUNT, &threads, "threads (one for each physical core)", .min = -1,
@@ -136,17 +151,42 @@ void parse_settings(settings *s, int argc, char **argv) {
         OPTION("--logits", "OUT", PATH, &s->logits_file, "write F32 logits for each scored position"),
         OPTION("--bench", "[P,G[,S]]", CUSTOM, &s->bench,
                "time a prompt of P tokens, then G more, for S sequences (512,64,1)", .parse = parse_bench),
+
+        {.help = "Server"},
+        OPTION("--serve", NULL, FLAG, &serve, "serve the models over an OpenAI-compatible API"),
+        OPTION("--host", "HOST", TEXT, &server->host, "the address; any but loopback needs a key (127.0.0.1)"),
+        OPTION("--port", "PORT", COUNT, &server->port, "the port; 0 takes any that is free (7860)", .max = UINT16_MAX),
+        OPTION("--api-key-file", "FILE", PATH, &s->key_file, "keys that clients must send, one a line"),
+        OPTION("--allow", "PATTERN", TEXTS, &server->allowed_models,
+               "let clients load the models that match; may be repeated"),
+        OPTION("--allow-origin", "ORIGIN", TEXTS, &server->allowed_origins,
+               "let web pages from there use the server; may be repeated"),
+        OPTION("-np --parallel", "N", COUNT, &server->parallel, "replies in progress for each model (16)", .min = 1,
+               .max = MOST_SEQUENCES),
+        OPTION("--max-queue", "N", COUNT, &server->max_queue, "replies that may wait for each model (128)",
+               .max = UINT16_MAX),
+        OPTION("--max-connections", "N", COUNT, &server->max_connections, "connections at once (256)", .min = 1,
+               .max = UINT16_MAX),
+        OPTION("--timeout", "SECONDS", COUNT, &server->idle_seconds, "close a connection that is idle this long (60)",
+               .min = 2, .max = DAY),
+        OPTION("--idle-unload", "SECONDS", REAL, &server->unload_seconds,
+               "unload a model that is idle this long (never)", .max = INT32_MAX),
+        OPTION("--keep-tasks", "SECONDS", REAL, &server->task_seconds, "keep a finished load's task this long (3600)",
+               .max = INT32_MAX),
+        OPTION("--context-cache", "SIZE", SIZE, &server->prefix_bytes, "contexts that each model keeps for reuse (2G)"),
     };
     const gk_command command = {
         PROGRAM, "run a language model, fetching only the weights that it uses",
-        "MODEL [-p TEXT | -f FILE] [OPTION]...\nMODEL --tokenize | --perplexity FILE | --bench [P,G[,S]]", options,
-        GK_COUNT(options)};
+        "MODEL [-p TEXT | -f FILE] [OPTION]...\nMODEL --tokenize | --perplexity FILE | --bench [P,G[,S]]\n"
+        "--serve [--host HOST] [--port PORT] [[NAME=]MODEL]...",
+        options, GK_COUNT(options)};
     gk_parse_command(&command, argc, argv, &s->models);
-    check_combination(&command, s, tokenize + (s->perplexity_file != NULL) + s->bench.wanted);
     s->mode = tokenize             ? MODE_TOKENIZE
               : s->perplexity_file ? MODE_PERPLEXITY
               : s->bench.wanted    ? MODE_BENCH
+              : serve              ? MODE_SERVE
                                    : MODE_ANSWER;
+    check_combination(&command, s, tokenize + (s->perplexity_file != NULL) + s->bench.wanted + serve);
     s->engine.threads = (int)GK_MAX(threads, 0);
     s->engine.small_context = cache_type == 1;
     s->store.connections = (int)connections;
@@ -155,23 +195,6 @@ void parse_settings(settings *s, int argc, char **argv) {
 void free_settings(settings *s) {
     free(s->models.items);
     free(s->stops.items);
-}
-
-static double real_or(double given, double otherwise) {
-    return isnan(given) ? otherwise : given;
-}
-
-gk_sampling chosen_sampling(const settings *s, gk_sampling defaults) {
-    const gk_sampling *given = &s->sampling;
-    return (gk_sampling){
-        .temperature = real_or(given->temperature, defaults.temperature),
-        .top_k = given->top_k == UNSET_COUNT ? defaults.top_k : given->top_k,
-        .top_p = real_or(given->top_p, defaults.top_p),
-        .min_p = real_or(given->min_p, defaults.min_p),
-        .repeat_penalty = real_or(given->repeat_penalty, defaults.repeat_penalty),
-        .presence_penalty = real_or(given->presence_penalty, defaults.presence_penalty),
-        .frequency_penalty = real_or(given->frequency_penalty, defaults.frequency_penalty),
-        .penalty_window = given->penalty_window == UNSET_COUNT ? defaults.penalty_window : given->penalty_window,
-        .seed = s->seed < 0 ? defaults.seed : (uint64_t)s->seed,
-    };
+    free(s->server.allowed_models.items);
+    free(s->server.allowed_origins.items);
 }

@@ -5,10 +5,11 @@
 #include "base/options.h"
 #include "engine/engine.h"
 #include "engine/sampler.h"
+#include "serve/server.h"
 
 #define PROGRAM "moe-run"
 
-typedef enum { MODE_ANSWER, MODE_TOKENIZE, MODE_PERPLEXITY, MODE_BENCH } run_mode;
+typedef enum { MODE_ANSWER, MODE_TOKENIZE, MODE_PERPLEXITY, MODE_BENCH, MODE_SERVE } run_mode;
 
 typedef struct {
     bool wanted;
@@ -25,8 +26,7 @@ typedef struct {
     int reasoning;               /* a gk_reasoning */
     int64_t max_tokens, context; /* -1 and 0: no limit, and the model's own */
 
-    gk_sampling sampling; /* NAN and UNSET_COUNT stand for the model's own */
-    int64_t seed;
+    gk_sampling sampling; /* unset where the model's own applies */
 
     gk_store_options store;
     gk_engine_options engine;
@@ -37,12 +37,13 @@ typedef struct {
     const char *perplexity_file, *logits_file;
     int64_t chunks;
     bench_shape bench;
+
+    gk_server_options server; /* only what is its alone */
+    const char *key_file;
 } settings;
 
 /* Exits on wrong usage. */
 void parse_settings(settings *s, int argc, char **argv);
 void free_settings(settings *s);
-/* `defaults`, with what the command line changes. */
-gk_sampling chosen_sampling(const settings *s, gk_sampling defaults);
 
 #endif

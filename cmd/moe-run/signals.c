@@ -1,6 +1,7 @@
 #include "signals.h"
 
 #include <poll.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/time.h>
@@ -37,6 +38,11 @@ static void on_bus_error(int number) {
     _exit(1);
 }
 
+static void catch_faults(void) {
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGBUS, on_bus_error);
+}
+
 void catch_signals(void) {
     const int numbers[] = {SIGINT, SIGTERM, SIGHUP, SIGALRM};
     for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++) {
@@ -45,8 +51,27 @@ void catch_signals(void) {
         if (before.sa_handler != SIG_IGN) /* as under nohup */
             sigaction(numbers[i], &action, NULL);
     }
-    signal(SIGPIPE, SIG_IGN);
-    signal(SIGBUS, on_bus_error);
+    catch_faults();
+}
+
+static sigset_t endings(void) {
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGINT);
+    sigaddset(&set, SIGTERM);
+    return set;
+}
+
+void hold_signals(void) {
+    sigset_t set = endings();
+    pthread_sigmask(SIG_BLOCK, &set, NULL);
+    catch_faults();
+}
+
+void await_signal(void) {
+    sigset_t set = endings();
+    sigwait(&set, &(int){0});
+    pthread_sigmask(SIG_UNBLOCK, &set, NULL);
 }
 
 void survive_interrupt(bool on) {

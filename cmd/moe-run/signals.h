@@ -12,4 +12,8 @@ bool should_stop(void);
 /* Dies of the signal that was caught, if one was, so that the shell sees why. */
 void pass_on_signal(void);
 
+/* For the server, in place of the above. Hold them before starting any thread; after the wait, the next one kills. */
+void hold_signals(void);
+void await_signal(void);
+
 #endif

@@ -14,8 +14,9 @@ enum { TYPICAL_REPLY = 256 };
 
 bool open_conversation(conversation *c, run_state *run, const user_input *input, gk_error *err) {
     const settings *s = run->settings;
-    *c = (conversation){
-        .run = run, .messages = json_array(), .sampling = chosen_sampling(s, gk_runnable_sampling(run->runnable))};
+    *c = (conversation){.run = run,
+                        .messages = json_array(),
+                        .sampling = gk_sampling_over(&s->sampling, gk_runnable_sampling(run->runnable))};
     c->context = s->context ? (size_t)s->context : gk_runnable_context(run->runnable);
     if (c->context > run->runnable->plan.trained_context)
         notice(run, "the model was trained on a context of %u tokens, not %zu", run->runnable->plan.trained_context,

@@ -20,6 +20,11 @@ typedef struct {
     float *weights;             /* [vocab_size] */
 } gk_sampler;
 
+/* Settings of which none is given. A seed of -1 is not given either. */
+gk_sampling gk_sampling_unset(void);
+/* `defaults`, with what `given` sets. */
+gk_sampling gk_sampling_over(const gk_sampling *given, gk_sampling defaults);
+
 void gk_sampler_open(gk_sampler *sampler, const gk_sampling *options, size_t vocab_size);
 void gk_sampler_close(gk_sampler *sampler);
 
