@@ -83,7 +83,7 @@ static void run_tasks(gk_pool *pool, int thread) {
             done++;
             number = pool->claimed;
         }
-    if (done && (pool->finished += done) == pool->published && thread != 0)
+    if (done && atomic_fetch_add(&pool->finished, done) + done == pool->published && thread != 0)
         wake_sleepers(pool);
 }
 
