@@ -63,7 +63,10 @@ static void add_label(panel *to, const char *style, const char *label) {
 static void add_fact(panel *to, const char *label, gk_buf *text) {
     for (gk_str rest = gk_buf_view(text); rest.size > 0; label = "") {
         gk_str line = gk_display_prefix(rest, to->columns - LABEL - 3);
-        const char *space = line.size < rest.size ? memrchr(line.data, ' ', line.size) : NULL;
+        const char *space = NULL;
+        for (size_t i = 0; line.size < rest.size && i < line.size; i++)
+            if (line.data[i] == ' ')
+                space = line.data + i;
         for (const char *at = space; at && at > line.data + line.size / 2; at--)
             if (at[0] == ' ' && (at[-1] == ',' || at[-1] == ';')) {
                 space = at;
