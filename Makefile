@@ -13,9 +13,10 @@ PACKAGES := libcurl libcrypto libzstd jansson libpcre2-8 libutf8proc libxxhash l
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 -Wundef -Wvla -Wpointer-arith
 # No contraction: a product must round the same wherever the compiler happens to inline it.
 ALL_CFLAGS := -std=gnu11 -D_GNU_SOURCE -DGK_VERSION='"$(VERSION)"' -Ilib -pthread -ffp-contract=off $(WARNINGS) \
-	$(shell $(PKG_CONFIG) --silence-errors --cflags $(PACKAGES) | sed 's/-I/-isystem /g') \
+	$(shell $(PKG_CONFIG) --cflags $(PACKAGES) 2>/dev/null | sed 's/-I/-isystem /g') \
 	$(if $(WERROR),-Werror) $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all) $(CPPFLAGS) $(CFLAGS)
-LIBS := -Wl,--as-needed $(shell $(PKG_CONFIG) --silence-errors --libs $(PACKAGES)) -lm
+DROP_UNUSED := $(if $(filter Darwin,$(shell uname)),-Xlinker -dead_strip_dylibs,-Xlinker --as-needed)
+LIBS := $(DROP_UNUSED) $(shell $(PKG_CONFIG) --libs $(PACKAGES) 2>/dev/null) -lm
 
 .DEFAULT_GOAL := all
 include lib/kernel/kernel.mk
@@ -28,13 +29,23 @@ PROGRAMS := $(TOOLS:%=$(BUILD)/bin/%)
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/*.c))
 DRIVERS := $(patsubst tests/drivers/%.c,$(BUILD)/drivers/%,$(wildcard tests/drivers/*.c))
 LINK = mkdir -p $(@D) && $(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+ARCHIVE = rm -f $@ && $(AR) qcs $@ $^
 objects_in = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(1)/*.c))
 
-.PHONY: all test-programs demo check check-oracle bench tidy clean
+.PHONY: all dependencies completions test-programs demo check check-oracle bench tidy clean
 .SECONDARY:
 .SECONDEXPANSION:
 
 all: $(LIBRARY) $(PROGRAMS)
+
+dependencies:
+	@$(PKG_CONFIG) --print-errors --short-errors --exists $(PACKAGES) || \
+		{ echo '  try: .ci/install-packages build' >&2; exit 1; }
+
+# completions/ is committed, so that a cross build can install it. Run this after changing an option.
+completions: $(PROGRAMS)
+	set -e; for tool in $(TOOLS); do for shell in bash zsh fish; do \
+		$(BUILD)/bin/$$tool --completions $$shell >completions/$$tool.$$shell; done; done
 
 test-programs: all $(UNIT_TESTS) $(DRIVERS)
 
@@ -57,12 +68,12 @@ bench: test-programs
 	tests/oracle/install.sh
 	BUILD=$(BUILD) PYTHONPATH=tests/support $(DEV_CACHE)/venv/bin/python tests/bench/$(or $(BENCH),inference).py $(ARGS)
 
-$(BUILD)/obj/%.o: %.c
+$(BUILD)/obj/%.o: %.c | dependencies
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
 
 $(LIBRARY): $(LIB_OBJECTS)
-	rm -f $@ && $(AR) qcs $@ $^
+	$(ARCHIVE)
 
 $(BUILD)/bin/%: $$(call objects_in,cmd/%) $(LIBRARY)
 	$(LINK)
@@ -80,4 +91,5 @@ tidy/%:
 clean:
 	rm -rf $(BUILD)
 
+include .packaging/install.mk tests/fuzz/fuzz.mk
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

@@ -1,5 +1,6 @@
 #include "base/options.h"
 
+#include "base/completions.h"
 #include "base/help.h"
 #include "base/size.h"
 #include "base/terminal.h"

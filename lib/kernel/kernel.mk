@@ -1,5 +1,5 @@
 # Each lib/kernel/simd/*.c is compiled once for each instruction set of the target, and kernel/isa.h picks at run time.
-KERNEL_TARGET := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
+KERNEL_TARGET := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine 2>/dev/null)))
 KERNEL_ISAS := baseline $(if $(filter x86_64 amd64,$(KERNEL_TARGET)),avx2 avx512) \
 	$(if $(filter aarch64 arm64,$(KERNEL_TARGET)),neon)
 

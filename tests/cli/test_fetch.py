@@ -16,6 +16,7 @@ from store_rig import (
     BLOCK,
     KIB,
     MIB,
+    NGINX,
     REPO,
     bytes_sent,
     cache_root,
@@ -114,6 +115,7 @@ def test_a_checkpoint_comes_with_its_side_files(folder, serve):
     assert len(tensors_of(path)) == len(tensors_of(folder))
 
 
+@pytest.mark.skipif(not NGINX, reason="needs nginx")
 def test_a_plain_server(model, tmp_path):
     with nginx(model.parent, tmp_path) as url:
         (path,) = fetch(f"{url}/{model.name}").paths

@@ -2,14 +2,16 @@
 
 import getpass
 import re
-import shutil
 import subprocess
 
 import harness
+import pytest
 from hub import Hub
 from sources import await_port, drive, free_ports, write
+from store_rig import NGINX
 
 
+@pytest.mark.skipif(not NGINX, reason="needs nginx")
 def test_each_byte_leaves_the_hub_once(tmp_path):
     files = write(tmp_path / "hub/o/r", {"sub/m 1.gguf": 10 << 20, "config.json": b"{}"})
     manual = (harness.ROOT / "man/ggufkit-references.7").read_text()
@@ -26,8 +28,7 @@ def test_each_byte_leaves_the_hub_once(tmp_path):
         (tmp_path / "nginx.conf").write_text(
             f"daemon off; user {getpass.getuser()}; pid nginx.pid; events {{}} http {{ access_log off; {config} }}"
         )
-        nginx = shutil.which("nginx") or "/usr/sbin/nginx"
-        with subprocess.Popen([nginx, "-p", tmp_path, "-c", "nginx.conf", "-e", "stderr"]) as server:
+        with subprocess.Popen([NGINX, "-p", tmp_path, "-c", "nginx.conf", "-e", "stderr"]) as server:
             try:
                 await_port(ports[0], server)
                 env = {"HF_ENDPOINT": f"http://127.0.0.1:{ports[0]}", "HF_TOKEN": "secret"}

@@ -20,6 +20,7 @@ from sources import await_port, free_ports
 KIB, MIB, BLOCK = 1 << 10, 1 << 20, 16 << 10
 DEMAND, SOON, GUESS = range(3)
 REPO = "org/model"
+NGINX = shutil.which("nginx") or shutil.which("/usr/sbin/nginx")
 
 
 def write_noise(path, size, seed=0):
@@ -147,7 +148,7 @@ def nginx(root, scratch):
         f"daemon off; master_process off; user {getpass.getuser()}; pid {scratch}/pid; events {{}}"
         f"http {{ access_log off; sendfile on; {temporary} server {{ listen 127.0.0.1:{port}; root {root}; }} }}"
     )
-    server = subprocess.Popen([shutil.which("nginx") or "/usr/sbin/nginx", "-c", config, "-e", f"{scratch}/errors"])
+    server = subprocess.Popen([NGINX, "-c", config, "-e", f"{scratch}/errors"])
     try:
         await_port(port, server)
         yield f"http://127.0.0.1:{port}"

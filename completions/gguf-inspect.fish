@@ -1,0 +1,15 @@
+function __ggufkit_models
+    gguf-fetch --list 2>/dev/null | awk -F '\t' '{ print $NF }'
+end
+complete -c gguf-inspect -a '(__ggufkit_models)'
+complete -c gguf-inspect -o t -l tensors -d 'list the tensors: name, type, shape, bytes'
+complete -c gguf-inspect -l metadata -d 'list the keys: name, type, value'
+complete -c gguf-inspect -o g -l get -x -d 'print one value, exactly'
+complete -c gguf-inspect -l check -d 'look for damage, from headers and sizes alone'
+complete -c gguf-inspect -l diff -d 'compare the keys and tensors of two models'
+complete -c gguf-inspect -l summary -d 'print the terminal'\''s summary even into a pipe'
+complete -c gguf-inspect -l json -d 'print one JSON object a line'
+complete -c gguf-inspect -l offline -d 'use only what is on this machine'
+complete -c gguf-inspect -o h -l help -d 'show this help'
+complete -c gguf-inspect -l version -d 'show the version'
+complete -c gguf-inspect -l completions -x -a 'bash zsh fish' -d 'print completions for a shell'

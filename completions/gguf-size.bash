@@ -1,0 +1,26 @@
+# Needs bash-completion.
+_gguf-size() {
+    local cur prev words cword split
+    _init_completion -s -n :@ || return
+    case $prev in
+    --completions) mapfile -t COMPREPLY < <(compgen -W 'bash zsh fish' -- "$cur"); return ;;
+    esac
+    if [[ $cur == -* ]]; then
+        mapfile -t COMPREPLY < <(compgen -W '
+            -b --bytes
+            --json
+            --offline
+            -h --help
+            --version
+            --completions' -- "$cur")
+        return
+    fi
+    _filedir
+    compopt -o filenames
+    local model typed=${cur//\\/} end=${2//\\/}
+    while IFS= read -r model; do
+        [[ $model != "$typed"* ]] || COMPREPLY+=("$model")
+    done < <(gguf-fetch --list 2>/dev/null | awk -F '\t' '{ print $NF }')
+    COMPREPLY=("${COMPREPLY[@]#"${typed%"$end"}"}")
+}
+complete -F _gguf-size gguf-size
