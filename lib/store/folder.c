@@ -222,6 +222,8 @@ bool gk_folder_fill(gk_fetch_plan *plan, gk_fetched *fetched, gk_error *err) {
     flock(presence, LOCK_SH);
     destination to = destination_of(plan->store, options->folder);
     ok = ok && fill(&to, plan, workshop, fetched, err);
+    for (size_t i = 0; i < plan->count; i++)
+        gk_whole_close(&plan->files[i].whole); /* their transfers write through the workshop */
     if (!options->dry_run)
         clear_away(workshop, root, presence);
     if (presence >= 0)

@@ -96,6 +96,7 @@ def test_a_large_file_from_such_a_server_keeps_one_connection(tmp_path, serve):
 def test_eight_processes_share_the_work(tmp_path, serve, into_folder):
     size = (512 if FULL else 32) * MIB
     model, hub = publish(tmp_path, size), serve(total_mbps=100, conn_mbps=25)
+    hub.sha256(model)
     processes = [spawn_fetch(*["-o", tmp_path / "out"] * into_folder, REPO) for _ in range(8)]
     (path,) = {ended_well(process) for process in processes}
     print(f"eight processes fetched {bytes_sent(hub) / size:.4f} times the size")
