@@ -23,7 +23,7 @@ void gk_dequantise(gk_type type, const void *row, size_t cols, float *values);
 
 /* Activations are rounded and laid out once, and then serve every matrix whose type wants the same form. */
 typedef int gk_input_form;
-enum { GK_INPUT_FORMS = 6 }; /* forms are below this */
+enum { GK_INPUT_FORMS = 7 }; /* forms are below this */
 
 gk_input_form gk_input_form_of(gk_type type);
 /* For one token; a multiple of 64. */

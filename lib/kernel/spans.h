@@ -15,11 +15,14 @@ enum {
     GK_FORM_COARSE, /* bytes, with a scale for each span */
     GK_FORM_CAPPED, /* the same, scaled so that no 16-bit sum overflows on codes up to GK_CAPPED_CODE */
     GK_FORM_FINE,   /* bytes, with a scale for each part */
+    GK_FORM_PAIRED, /* the same, scaled so that the two values of each pair also sum to a byte */
     GK_FORM_WIDE,   /* 16 bits, with a scale for each span */
     GK_FORM_BF16,
 };
 
 enum { GK_CAPPED_CODE = 62, GK_WIDE_WEIGHT = 8191, GK_WIDE_VALUE = 16383 }; /* the largest of each */
+
+enum { GK_PAIR_SHIFT = 3 };
 
 /* A span of input. An array with an entry for each half has the 8 first halves, then the 8 second halves. */
 typedef struct {
@@ -53,6 +56,7 @@ typedef enum {
     GK_TILE_MINS_16,
     GK_TILE_FINE,
     GK_TILE_FINE_MINS,
+    GK_TILE_PAIRED, /* as fine, on codes that fill a byte: each pair of products drops GK_PAIR_SHIFT bits */
     GK_TILE_WIDE_32,
     GK_TILE_WIDE_16,
     GK_TILE_KINDS

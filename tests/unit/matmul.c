@@ -72,6 +72,7 @@ static float prepared_value(gk_input_form form, const void *input, size_t i, flo
         *step = fabsf(value) / 128;
         return value;
     case GK_FORM_WIDE: *step = wide->scale; return *step * (float)wide->values[at / GK_PART][at % 2][at % GK_PART / 2];
+    case GK_FORM_PAIRED:
     case GK_FORM_FINE: *step = bytes->fine.scales[at / GK_PART]; return *step * (float)bytes->values[at];
     default: *step = bytes->coarse.scale; return *step * (float)bytes->values[at];
     }
@@ -83,8 +84,9 @@ static bool round_values(gk_input_form form, const float *values, size_t cols, v
         size_t group;
         float levels;
     } promises[GK_INPUT_FORMS] = {
-        [GK_FORM_FLOAT] = {1, 1e9F},       [GK_FORM_BF16] = {1, 127},        [GK_FORM_WIDE] = {GK_SPAN, 1020},
-        [GK_FORM_COARSE] = {GK_SPAN, 127}, [GK_FORM_CAPPED] = {GK_SPAN, 65}, [GK_FORM_FINE] = {GK_PART, 127},
+        [GK_FORM_FLOAT] = {1, 1e9F},         [GK_FORM_BF16] = {1, 127},        [GK_FORM_WIDE] = {GK_SPAN, 1020},
+        [GK_FORM_COARSE] = {GK_SPAN, 127},   [GK_FORM_CAPPED] = {GK_SPAN, 65}, [GK_FORM_FINE] = {GK_PART, 127},
+        [GK_FORM_PAIRED] = {GK_PART, 63.5F},
     };
     gk_input_prepare(form, values, cols, input);
     bool good = true;
@@ -112,8 +114,9 @@ static void multiply(const problem *p, gk_matrix matrix, size_t first_row, const
 
 static void check_sums(const problem *p, const float *rounded, const float *results) {
     size_t rows = p->matrix.rows, cols = p->matrix.cols, wrong = 0;
-    /* A wide tile rounds its weights: to 14 bits of the largest that their span's scales allow. */
-    bool is_rounded = p->tokens > 1 && gk_input_form_of(p->matrix.type) == GK_FORM_WIDE;
+    /* A wide tile rounds its weights to 14 bits, and a paired one drops the last bits of its products. */
+    gk_input_form form = gk_input_form_of(p->matrix.type);
+    double noise = p->tokens == 1 ? 0 : form == GK_FORM_WIDE ? 0.004 : form == GK_FORM_PAIRED ? 0.03 : 0;
     for (size_t t = 0; t < p->tokens; t++, rounded += cols, results += rows + 2) {
         wrong += results[0] != 0 || results[rows + 1] != 0;
         for (size_t row = 0; row < rows; row++) {
@@ -123,7 +126,7 @@ static void check_sums(const problem *p, const float *rounded, const float *resu
                 squares += (double)rounded[i] * rounded[i];
                 size += (fabs((double)p->weights[row * cols + i]) + 0.25) * fabs((double)rounded[i]);
             }
-            double rounding = !is_rounded ? 0 : p->uniform ? size / 100 : sqrt(squares) / 250;
+            double rounding = noise * (p->uniform ? 2.5 * size : sqrt(squares));
             wrong += !(fabs(results[1 + row] - sum) <= 2e-5 * size + rounding);
         }
     }

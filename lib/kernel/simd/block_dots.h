@@ -56,22 +56,25 @@ GK_INLINE void dot_fine(weight_type type, open_span span, int tokens, const void
     const weight_format format = type.format;
     const span_head *head = span.head;
     const gk_byte_span *inputs[DOT_TOKENS];
+    const uint8_t bias = is_paired(format) ? 128 : 0;
+    const int zero = format.zero + bias;
+    const f32x8 own_scales = float_scales(format, head, 0);
     float scales[DOT_TOKENS][GK_PARTS];
     f32x8 sums[DOT_TOKENS][2];
     EACH_TOKEN {
         inputs[t] = spans[t];
-        keep_in_memory(scales[t], head->scales[0] * (f32x8)load_bytes(inputs[t]->fine.scales));
+        keep_in_memory(scales[t], own_scales * (f32x8)load_bytes(inputs[t]->fine.scales));
         sums[t][0] = totals[t];
         sums[t][1] = (f32x8){0};
-        if (format.mins || format.zero)
-            sums[t][1] = (format.mins ? head->mins : head->scales[0] * (float)-format.zero) *
-                         (f32x8)load_bytes(inputs[t]->fine.sums);
+        if (format.mins || zero)
+            sums[t][1] =
+                (format.mins ? head->mins : own_scales * (float)-zero) * (f32x8)load_bytes(inputs[t]->fine.sums);
     }
     FOR_EACH_PART(part, span.parts, {
-        u8x32 codes = type.codes(span.blocks, part, head);
+        u8x32 codes = type.codes(span.blocks, part, head) + bias;
         EACH_TOKEN {
-            i32x8 dot =
-                dot_bytes(codes, load_bytes(inputs[t]->values + part * GK_PART), format.largest == SIGNED_CODES);
+            i32x8 dot = dot_bytes(codes, load_bytes(inputs[t]->values + part * GK_PART),
+                                  format.largest == SIGNED_CODES && !bias);
             add_in_turn(sums[t], dot, f32x8_set(scales[t][part]));
         }
     });
@@ -111,7 +114,7 @@ GK_INLINE void dot_span(weight_type type, const uint8_t *blocks, int parts, int 
     open_span span = {blocks, parts, &head};
     if (is_wide(type.format))
         dot_wide(type, span, tokens, inputs, totals);
-    else if (type.format.coarse)
+    else if (has_coarse_input(type.format))
         dot_coarse(type, span, tokens, inputs, totals);
     else
         dot_fine(type, span, tokens, inputs, totals);

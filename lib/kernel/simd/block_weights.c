@@ -7,12 +7,14 @@
 
 /* A 16-bit sum holds 16 products of codes up to 16, or 8 of codes up to 32. */
 GK_INLINE bool by_halves(weight_format format) {
-    return format.halves || (VI_SHORT_SUMS && format.coarse && !is_wide(format) && format.largest > 16);
+    return format.halves || (VI_SHORT_SUMS && has_coarse_input(format) && format.largest > 16);
 }
 
 GK_INLINE gk_input_form form_of(weight_format format) {
     if (is_wide(format))
         return GK_FORM_WIDE;
+    if (is_paired(format))
+        return GK_FORM_PAIRED;
     if (!format.coarse)
         return GK_FORM_FINE;
     return VI_SHORT_SUMS && format.largest > 32 ? GK_FORM_CAPPED : GK_FORM_COARSE;
@@ -21,6 +23,8 @@ GK_INLINE gk_input_form form_of(weight_format format) {
 GK_INLINE gk_tile_kind tile_of(weight_format format) {
     if (is_wide(format))
         return by_halves(format) ? GK_TILE_WIDE_16 : GK_TILE_WIDE_32;
+    if (is_paired(format))
+        return GK_TILE_PAIRED;
     if (!format.coarse)
         return format.mins ? GK_TILE_FINE_MINS : GK_TILE_FINE;
     if (format.mins)
@@ -62,15 +66,23 @@ GK_INLINE uint8_t centre_of(weight_format format) {
     return format.mins && !format.coarse ? (format.largest + 1) / 2 : format.zero;
 }
 
+/* What a record adds to each code. */
+GK_INLINE uint8_t bias_of(weight_format format) {
+    if (is_wide(format) || (format.mins && format.coarse))
+        return 0;
+    return is_paired(format) ? 128 : VI_CODE_BIAS - centre_of(format);
+}
+
 GK_INLINE void record_head(weight_format format, const span_head *head, uint32_t *record) {
-    bool integer_scales = VI_SHORT_SUMS && format.coarse && !is_wide(format);
+    bool integer_scales = VI_SHORT_SUMS && has_coarse_input(format);
     for (int half = 0; half <= by_halves(format); half++) {
         uint32_t *scales = record + GK_RECORD_SCALES + half * GK_PARTS;
         if (integer_scales) {
             u32x8 steps = (u32x8)widen_shorts(head->steps, half) << 16;
             store_bytes(scales, (u8x32)(steps | steps >> 16));
         } else {
-            store_bytes(scales, (u8x32)float_scales(format, head, half));
+            store_bytes(scales,
+                        (u8x32)(float_scales(format, head, half) * (is_paired(format) ? 1 << GK_PAIR_SHIFT : 1.0F)));
         }
     }
     if (integer_scales)
@@ -88,7 +100,7 @@ GK_INLINE void record_span(weight_type type, const uint8_t *restrict span, int p
     span_head head;
     type.head(span, parts, &head);
     record_head(format, &head, record);
-    uint8_t bias = is_wide(format) || (format.mins && format.coarse) ? 0 : VI_CODE_BIAS - centre_of(format);
+    uint8_t bias = bias_of(format);
     FOR_EACH_PART(part, parts,
                   { store_bytes(record + GK_RECORD_CODES + 8 * part, type.codes(span, part, &head) + bias); });
 }

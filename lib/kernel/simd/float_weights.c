@@ -9,7 +9,7 @@ GK_INLINE size_t size_of(gk_type type) {
 }
 
 /* Whether the CPU multiplies the type as it is. */
-GK_INLINE bool is_paired(gk_type type) {
+GK_INLINE bool is_native(gk_type type) {
     return VF_BF16_PAIRS && type == GK_BF16;
 }
 
@@ -51,7 +51,7 @@ GK_INLINE void add_part(gk_type type, const uint8_t *part, size_t at, int tokens
         size_t col = at + i * VF_LANES;
         GK_UNROLL
         for (int t = 0; t < tokens; t++) {
-            vf x = is_paired(type) ? vf_load_bf16((const uint16_t *)inputs[t] + col)
+            vf x = is_native(type) ? vf_load_bf16((const uint16_t *)inputs[t] + col)
                                    : vf_load((const float *)inputs[t] + col);
             sums[t][i % 2] = vf_fma(weights, x, sums[t][i % 2]);
         }
@@ -90,7 +90,7 @@ GK_INLINE void dot(gk_type type, const gk_product *product) {
 
 GK_INLINE gk_weight_plan plan_of(gk_type type) {
     size_t bytes = GK_SPAN * size_of(type);
-    return is_paired(type) ? (gk_weight_plan){bytes, DOT_TOKENS, GK_FORM_BF16, GK_TILE_BF16}
+    return is_native(type) ? (gk_weight_plan){bytes, DOT_TOKENS, GK_FORM_BF16, GK_TILE_BF16}
                            : (gk_weight_plan){bytes, DOT_TOKENS, GK_FORM_FLOAT, GK_TILE_FLOAT};
 }
 

@@ -31,17 +31,31 @@ GK_INLINE void round_to_bytes(const float *restrict values, size_t count, float 
         bytes[i] = (int8_t)nearest(values[i] * inverse);
 }
 
+GK_INLINE i16x16 sum_of_pair(u16x16 both) {
+    return ((i16x16)(both << 8) >> 8) + ((i16x16)both >> 8);
+}
+
+/* Twice what the shift of a pair's products loses on average: less when both values end in zero bits. */
+GK_INLINE i16x16 loss_of_pair(u16x16 both) {
+    u16x16 bits = both | both >> 8 | 1 << GK_PAIR_SHIFT;
+    return (i16x16)((1 << GK_PAIR_SHIFT) - (bits & -bits));
+}
+
 /* A tile with 16-bit sums has two for each half: of its even pairs of values, and of its odd pairs. */
-GK_INLINE void sum_pairs(const int8_t *bytes, uint32_t sums[2][GK_PARTS]) {
+GK_INLINE void sum_pairs(const int8_t *bytes, i16x16 (*term)(u16x16), uint32_t sums[2][GK_PARTS]) {
     for (int part = 0; part < GK_PARTS; part++) {
-        u16x16 both = (u16x16)load_bytes(bytes + part * GK_PART);
-        i16x16 pairs = ((i16x16)(both << 8) >> 8) + ((i16x16)both >> 8);
-        u32x8 words = (u32x8)(pairs + (i16x16)((u64x4)pairs >> 32));
-        words = (u32x8)((i16x16)words + (i16x16)(u32x8){words[2], words[3], words[0], words[1], words[6], words[7],
-                                                        words[4], words[5]});
+        i16x16 pairs = term((u16x16)load_bytes(bytes + part * GK_PART));
+        u64x4 quads = (u64x4)(pairs + (i16x16)((u64x4)pairs >> 32));
+        u32x8 words = (u32x8)((i16x16)quads + (i16x16)(u64x4){quads[1], quads[0], quads[3], quads[2]});
         sums[0][part] = words[0];
         sums[1][part] = words[4];
     }
+}
+
+GK_INLINE i16x16 sum_parts(const int8_t *bytes, i16x16 (*term)(u16x16)) {
+    uint32_t sums[2][GK_PARTS];
+    sum_pairs(bytes, term, sums);
+    return (i16x16)load_bytes(sums[0]) + (i16x16)load_bytes(sums[1]);
 }
 
 GK_INLINE i32x8 add_lanes(i16x16 pair_sums) {
@@ -53,17 +67,23 @@ GK_INLINE u8x32 starts_of(i16x16 pair_sums) {
                          : (u8x32)(add_lanes(pair_sums) * -VI_CODE_BIAS);
 }
 
+GK_INLINE f32x8 load_sizes(const float *from) {
+    return (f32x8)((i32x8)load_bytes(from) & INT32_MAX);
+}
+
+/* Each even lane gains the next one. */
+GK_INLINE f32x8 add_neighbours(f32x8 x) {
+    return x + (f32x8)((u64x4)x >> 32);
+}
+
 /* The least scale at which the eight values of each 16-bit sum, times the largest code, still fit. */
-static float capped_scale(const float *values) {
+GK_INLINE float capped_scale(const float *values) {
     enum { ROUNDING = 4, LARGEST_SUM = INT16_MAX / GK_CAPPED_CODE - ROUNDING };
-    float sums[GK_SPAN / 8];
+    float sums[GK_SPAN / 2];
     for (int half = 0; half < 2 * GK_PARTS; half++) {
-        const float *x = values + 16 * half;
-        float sizes[4];
-        for (int i = 0; i < 4; i++)
-            sizes[i] = (fabsf(x[i]) + fabsf(x[4 + i])) + (fabsf(x[8 + i]) + fabsf(x[12 + i]));
-        sums[2 * half] = sizes[0] + sizes[1];
-        sums[2 * half + 1] = sizes[2] + sizes[3];
+        u64x4 sizes = (u64x4)(load_sizes(values + 16 * half) + load_sizes(values + 16 * half + 8));
+        f32x8 fours = (f32x8)sizes + (f32x8)(u64x4){sizes[2], sizes[3], sizes[0], sizes[1]};
+        store_bytes(sums + 8 * half, (u8x32)add_neighbours(fours));
     }
     return largest_size(sums, GK_COUNT(sums)) / (float)LARGEST_SUM;
 }
@@ -78,7 +98,7 @@ static void prepare_coarse(const float *values, bool capped, gk_byte_span *span)
     span->coarse.scale = scale;
 
     uint32_t pair_sums[2][GK_PARTS];
-    sum_pairs(span->values, pair_sums);
+    sum_pairs(span->values, sum_of_pair, pair_sums);
     for (int half = 0; half < 2; half++) {
         i16x16 pairs = (i16x16)load_bytes(pair_sums[half]);
         store_bytes(span->starts + half * GK_PARTS, starts_of(pairs));
@@ -91,16 +111,32 @@ static void prepare_coarse(const float *values, bool capped, gk_byte_span *span)
             (int16_t)(span->coarse.half_sums[part] + span->coarse.half_sums[GK_PARTS + part]);
 }
 
-static void prepare_fine(const float *values, gk_byte_span *span) {
-    for (int part = 0; part < GK_PARTS; part++)
-        span->fine.scales[part] = largest_size(values + part * GK_PART, GK_PART) / LARGEST_BYTE;
+GK_INLINE float largest_with_pairs(const float *values) {
+    float sizes[2 * GK_PART];
+    for (int i = 0; i < GK_PART; i += 8) {
+        store_bytes(sizes + i, load_bytes(values + i));
+        store_bytes(sizes + GK_PART + i, (u8x32)add_neighbours((f32x8)load_bytes(values + i)));
+    }
+    return largest_size(sizes, GK_COUNT(sizes));
+}
+
+static void prepare_fine(const float *values, bool paired, gk_byte_span *span) {
+    for (int part = 0; part < GK_PARTS; part++) {
+        const float *from = values + part * GK_PART;
+        span->fine.scales[part] =
+            (paired ? largest_with_pairs(from) : largest_size(from, GK_PART)) / (float)LARGEST_BYTE;
+    }
     for (int part = 0; part < GK_PARTS; part++)
         round_to_bytes(values + part * GK_PART, GK_PART, span->fine.scales[part], span->values + part * GK_PART);
 
-    uint32_t pair_sums[2][GK_PARTS];
-    sum_pairs(span->values, pair_sums);
-    i16x16 pairs = (i16x16)load_bytes(pair_sums[0]) + (i16x16)load_bytes(pair_sums[1]);
-    store_bytes(span->starts, starts_of(pairs));
+    i16x16 pairs = sum_parts(span->values, sum_of_pair);
+    if (paired) {
+        i32x8 twice = add_lanes(sum_parts(span->values, loss_of_pair));
+        i16x16 losses = (i16x16)((twice + (1 << GK_PAIR_SHIFT)) >> (GK_PAIR_SHIFT + 1));
+        store_bytes(span->starts, (u8x32)(losses - pairs * (128 >> GK_PAIR_SHIFT)));
+    } else {
+        store_bytes(span->starts, starts_of(pairs));
+    }
     store_bytes(span->fine.sums, (u8x32)(to_floats(add_lanes(pairs)) * (f32x8)load_bytes(span->fine.scales)));
 }
 
@@ -148,10 +184,10 @@ static void prepare_spans(gk_input_form form, const float *values, size_t cols, 
         }
         if (form == GK_FORM_WIDE)
             prepare_wide(from, (gk_wide_span *)input + span);
-        else if (form == GK_FORM_FINE)
-            prepare_fine(from, (gk_byte_span *)input + span);
+        else if (form == GK_FORM_FINE || form == GK_FORM_PAIRED)
+            prepare_fine(from, VI_SHORT_SUMS && form == GK_FORM_PAIRED, (gk_byte_span *)input + span);
         else
-            prepare_coarse(from, form == GK_FORM_CAPPED, (gk_byte_span *)input + span);
+            prepare_coarse(from, VI_SHORT_SUMS && form == GK_FORM_CAPPED, (gk_byte_span *)input + span);
     }
 }
 

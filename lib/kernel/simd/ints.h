@@ -74,6 +74,7 @@ GK_INLINE u8x32 bit_field(u8x32 x, int from, int width, int to) {
  *   vi_add_pairs(sum, a, b)          sum + dot_pairs(a, b), wrapping
  *   vi_add_bytes(sum, codes, values) sum + byte products. A centred code is stored plus VI_CODE_BIAS. With
  *                                    VI_SHORT_SUMS the sums are pairs in wrapping 16-bit lanes, else fours in 32 bits.
+ *   vi_add_shifted_bytes(..., shift) only with VI_SHORT_SUMS: the same, with each pair shifted down
  *   vi_add_sums(a, b)                adds two such sums
  *   vf_add_bf16_pairs(sum, a, b)     only with VF_BF16_PAIRS
  *   vf_from_low_f16(x)               the F16 value in the low half of each word

@@ -193,6 +193,11 @@ GK_INLINE vi vi_add_bytes(vi sum, vi codes, vi values) {
     return in_order(_mm256_add_epi16((__m256i)sum, _mm256_maddubs_epi16((__m256i)codes, (__m256i)values)));
 }
 
+GK_INLINE vi vi_add_shifted_bytes(vi sum, vi codes, vi values, int shift) {
+    __m256i products = _mm256_maddubs_epi16((__m256i)codes, (__m256i)values);
+    return in_order(_mm256_add_epi16((__m256i)sum, _mm256_srai_epi16(products, shift)));
+}
+
 GK_INLINE vi vi_add_sums(vi a, vi b) {
     return (vi)((u16x16)a + (u16x16)b);
 }

@@ -32,7 +32,7 @@ GK_INLINE bool is_wide(gk_tile_kind kind) {
 }
 
 GK_INLINE bool is_fine(gk_tile_kind kind) {
-    return kind == GK_TILE_FINE || kind == GK_TILE_FINE_MINS;
+    return kind == GK_TILE_FINE || kind == GK_TILE_FINE_MINS || kind == GK_TILE_PAIRED;
 }
 
 GK_INLINE bool is_coarse(gk_tile_kind kind) {

@@ -98,6 +98,15 @@ GK_INLINE void multiply_wide(int tokens, tile_job job) {
     }
 }
 
+GK_INLINE vi add_bytes(gk_tile_kind kind, vi sum, vi codes, vi values) {
+#ifdef GK_SIMD_AVX2
+    if (kind == GK_TILE_PAIRED)
+        return vi_add_shifted_bytes(sum, codes, values, GK_PAIR_SHIFT);
+#endif
+    (void)kind;
+    return vi_add_bytes(sum, codes, values);
+}
+
 GK_INLINE vi start_of(gk_tile_kind kind, const gk_byte_span *input, size_t group) {
     if (!VI_CODE_BIAS || (is_coarse(kind) && has_mins(kind)))
         return (vi){0};
@@ -127,7 +136,7 @@ GK_INLINE void multiply_group(gk_tile_kind kind, int tokens, const tile_word *sp
         EACH_TOKEN {
             vi values = vi_set(inputs[t]->values + 4 * (first + i));
             EACH_VECTOR sums[t][v] =
-                vi_add_bytes(i == 0 ? start_of(kind, inputs[t], group) : sums[t][v], codes[v], values);
+                add_bytes(kind, i == 0 ? start_of(kind, inputs[t], group) : sums[t][v], codes[v], values);
         }
     }
     tile_word scales;

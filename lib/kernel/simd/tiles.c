@@ -34,7 +34,13 @@ typedef struct {
 #define TABLE_ROW(kind) [GK_TILE_##kind] = {fill_##kind, multiply_##kind},
 
 // clang-format off
-#define EACH_INTEGER_KIND(X) X(CENTRED_32) X(CENTRED_16) X(MINS_32) X(MINS_16) X(FINE) X(FINE_MINS) X(WIDE_32) X(WIDE_16)
+#define EACH_INTEGER_KIND(X)                                                                                           \
+    X(CENTRED_32) X(CENTRED_16) X(MINS_32) X(MINS_16) X(FINE) X(FINE_MINS) X(WIDE_16) EACH_OWN_KIND(X)
+#ifdef GK_SIMD_AVX2
+#define EACH_OWN_KIND(X) X(PAIRED) X(WIDE_32)
+#else
+#define EACH_OWN_KIND(X)
+#endif
 
 EACH_INTEGER_KIND(DEFINE_FILL)
 EACH_INTEGER_KIND(DEFINE_MULTIPLY)

@@ -42,9 +42,18 @@ typedef struct {
     code_reader *codes;
 } weight_type;
 
-/* With 16-bit sums, codes that span a whole byte leave no room: they are multiplied as 16-bit values. */
+/* With 16-bit sums, codes that fill a byte leave no room. A coarse type makes room with paired input, whose scale for
+ * each part more than makes up for that. The others already have such scales, and are multiplied as 16-bit values. */
+GK_INLINE bool is_paired(weight_format format) {
+    return format.largest == SIGNED_CODES && VI_SHORT_SUMS && format.coarse;
+}
+
 GK_INLINE bool is_wide(weight_format format) {
-    return format.largest == SIGNED_CODES && (VI_SHORT_SUMS || format.halves);
+    return format.largest == SIGNED_CODES && (VI_SHORT_SUMS || format.halves) && !format.coarse;
+}
+
+GK_INLINE bool has_coarse_input(weight_format format) {
+    return format.coarse && !is_paired(format);
 }
 
 GK_INLINE f32x8 float_scales(weight_format format, const span_head *head, int half) {
