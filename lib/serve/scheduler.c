@@ -231,7 +231,8 @@ static void destroy(gk_scheduler *s) {
 gk_scheduler *gk_scheduler_start(const gk_runnable *runnable, gk_engine *engine, const gk_server_options *options,
                                  gk_error *err) {
     gk_scheduler *s = GK_NEW(gk_scheduler, 1);
-    *s = (gk_scheduler){runnable, engine, options, .prefixes = {options->prefix_bytes, runnable->plan.vocab_size}};
+    *s = (gk_scheduler){runnable, engine, options,
+                        .prefixes = {options->prefix_bytes, .vocab_size = runnable->plan.vocab_size}};
     pthread_mutex_init(&s->lock, NULL);
     pthread_cond_init(&s->wake, NULL);
     if (pthread_create(&s->thread, NULL, run, s) == 0)

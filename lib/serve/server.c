@@ -146,7 +146,7 @@ static void take_body(exchange *x, const char *data, size_t size) {
     if (refusal->status || !check_length(x->received, refusal))
         return;
     gk_buf_add(&x->text, data, size);
-    if ((x->server->held_bytes += size) > MOST_HELD_BYTES)
+    if (atomic_fetch_add(&x->server->held_bytes, size) + size > MOST_HELD_BYTES)
         gk_refuse(refusal, 503, "server_busy", "send it again later", "the requests in progress hold more than %s",
                   gk_size_label(MOST_HELD_BYTES).text);
 }
