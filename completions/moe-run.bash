@@ -34,6 +34,18 @@ _moe-run() {
     --perplexity) _filedir; return ;;
     --chunks) return ;;
     --logits) _filedir; return ;;
+    --host) return ;;
+    --port) return ;;
+    --api-key-file) _filedir; return ;;
+    --allow) return ;;
+    --allow-origin) return ;;
+    -np | --parallel) return ;;
+    --max-queue) return ;;
+    --max-connections) return ;;
+    --timeout) return ;;
+    --idle-unload) return ;;
+    --keep-tasks) return ;;
+    --context-cache) return ;;
     --completions) mapfile -t COMPREPLY < <(compgen -W 'bash zsh fish' -- "$cur"); return ;;
     esac
     if [[ $cur == -* ]]; then
@@ -82,6 +94,19 @@ _moe-run() {
             --chunks
             --logits
             --bench
+            --serve
+            --host
+            --port
+            --api-key-file
+            --allow
+            --allow-origin
+            -np --parallel
+            --max-queue
+            --max-connections
+            --timeout
+            --idle-unload
+            --keep-tasks
+            --context-cache
             -h --help
             --version
             --completions' -- "$cur")

@@ -74,6 +74,20 @@ _moe-run() {
         '--chunks=[score only the first N chunks]:value: ' \
         '--logits=[write F32 logits for each scored position]:file:_files' \
         '--bench[time a prompt of P tokens, then G more, for S sequences (512,64,1)]' \
+        '--serve[serve the models over an OpenAI-compatible API]' \
+        '--host=[the address; any but loopback needs a key (127.0.0.1)]:value: ' \
+        '--port=[the port; 0 takes any that is free (7860)]:value: ' \
+        '--api-key-file=[keys that clients must send, one a line]:file:_files' \
+        '*--allow=[let clients load the models that match; may be repeated]:value: ' \
+        '*--allow-origin=[let web pages from there use the server; may be repeated]:value: ' \
+        '-np[replies in progress for each model (16)]:value: ' \
+        '--parallel=[replies in progress for each model (16)]:value: ' \
+        '--max-queue=[replies that may wait for each model (128)]:value: ' \
+        '--max-connections=[connections at once (256)]:value: ' \
+        '--timeout=[close a connection that is idle this long (60)]:value: ' \
+        '--idle-unload=[unload a model that is idle this long (never)]:value: ' \
+        '--keep-tasks=[keep a finished load'\''s task this long (3600)]:value: ' \
+        '--context-cache=[contexts that each model keeps for reuse (2G)]:value: ' \
         '-h[show this help]' \
         '--help[show this help]' \
         '--version[show the version]' \

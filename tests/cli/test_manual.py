@@ -8,27 +8,31 @@ import manual
 import pytest
 import tiny_model
 from harness import BUILD, ROOT, run
+from sources import free_ports
 from store_rig import hub_starter
 
 GGUF_REPO, CHECKPOINT_REPO = "unsloth/Qwen3-30B-A3B-GGUF", "ibm-granite/granite-3.1-1b-a400m-instruct"
 CONTEXT = 256  # a tiny model talks until it is full
-# Other people's programs, as far as the examples need them.
+# Other people's programs, as far as the examples need them, and an end to the servers that they start.
 OTHER_PROGRAMS = """
 llama-server() { [ "$1" = -m ] && gguf-inspect --check "$2"; }
 ssh() { shift; "$@" || [ $? = 141 ]; } # a reader of headers closes the pipe early
 git() { echo '+a line'; }
+curl() { command curl --fail-with-body --silent --show-error --retry 20 --retry-connrefused --retry-delay 1 "$@"; }
+trap 'kill $(jobs -p) 2>/dev/null || true' EXIT
 """
 
 
-def page_of(tool):
-    return (ROOT / "man" / f"{tool}.1").read_text()
+def pages_of(tool):
+    return sorted((ROOT / "man").glob(f"{tool}*.1"))
 
 
 @pytest.mark.parametrize("tool", manual.TOOLS)
 def test_a_page_lists_the_options_of_help(tool):
     own_options = run(tool, "--help").out.split("In every tool:")[0]
     spellings = re.findall(r"^  (-[^ ,\n]+(?:, -[^ ,\n]+)*)", own_options, re.M)
-    assert manual.listed_options(page_of(tool)) == set(", ".join(spellings).split(", "))
+    pages = "".join(page.read_text() for page in pages_of(tool))
+    assert manual.listed_options(pages) == set(", ".join(spellings).split(", "))
 
 
 def test_the_library_page_names_each_call_of_the_header():
@@ -41,6 +45,14 @@ def as_script(block):
     if unit := re.search(r"^StandardInput=file:%h(\S+).*^ExecStart=([^\n]*)", block, re.M | re.S):
         return f'{unit[2]} < "$HOME{unit[1]}"\n'
     return re.sub(r"^(?:[\d*]+ ){5}", "", block, flags=re.M)
+
+
+def on_free_ports(script):
+    """Gives each server, and the requests that follow it, a port of its own."""
+    start, *servers = script.split("--serve")
+    for rest, port in zip(servers, free_ports(len(servers)), strict=True):
+        start += f"--serve --port {port}" + re.sub(r"localhost:\d+", f"localhost:{port}", rest)
+    return start
 
 
 @pytest.fixture
@@ -57,10 +69,10 @@ def publish(root, script):
             tiny_model.write_gguf(root / repo / f"m-{tag}.gguf", context=CONTEXT)
 
 
-@pytest.mark.parametrize("tool", manual.TOOLS)
-def test_a_pages_examples_run(tool, hub, tmp_path, private_home):
-    script = "".join(map(as_script, manual.examples(page_of(tool))))
-    assert tool in script
+@pytest.mark.parametrize("page", pages_of(""), ids=lambda page: page.name)
+def test_a_pages_examples_run(page, hub, tmp_path, private_home):
+    script = on_free_ports("".join(map(as_script, manual.examples(page.read_text()))))
+    assert script
     publish(tmp_path / "hub", script)
     hub()
     run("gguf-fetch", "--core", CHECKPOINT_REPO)  # a partial model
