@@ -87,7 +87,7 @@ _moe-run() {
         '--timeout=[close a connection that is idle this long (60)]:value: ' \
         '--idle-unload=[unload a model that is idle this long (never)]:value: ' \
         '--keep-tasks=[keep a finished load'\''s task this long (3600)]:value: ' \
-        '--context-cache=[contexts that each model keeps for reuse (2G)]:value: ' \
+        '--context-cache=[contexts that each model keeps for reuse (1/16 of memory)]:value: ' \
         '-h[show this help]' \
         '--help[show this help]' \
         '--version[show the version]' \

@@ -1,6 +1,7 @@
 #include "jobs.h"
 #include "signals.h"
 
+#include "base/os.h"
 #include "base/size.h"
 
 static bool read_keys(const settings *s, gk_buf *text, gk_server_options *options, gk_error *err) {
@@ -29,6 +30,8 @@ bool run_server(const settings *s, gk_error *err) {
     options.sampling = s->sampling;
     options.reasoning = (gk_reasoning)s->reasoning;
     options.engine = s->engine;
+    if (options.prefix_bytes == UINT64_MAX)
+        options.prefix_bytes = gk_memory_total() / 16;
     options.store = s->store;
     options.store.notice = s->quiet ? NULL : gk_print_notice;
     options.store.user = PROGRAM;

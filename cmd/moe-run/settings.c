@@ -79,7 +79,7 @@ void parse_settings(settings *s, int argc, char **argv) {
                                   .max_connections = 256,
                                   .idle_seconds = 60,
                                   .task_seconds = 3600,
-                                  .prefix_bytes = 2 * GK_GIB};
+                                  .prefix_bytes = UINT64_MAX};
     const gk_option options[] = {
         {.help = "Prompt"},
         OPTION("-m --model -hf --hf-repo", "MODEL", TEXTS, &s->models, "the model, as llama.cpp names it"),
@@ -173,7 +173,8 @@ void parse_settings(settings *s, int argc, char **argv) {
                "unload a model that is idle this long (never)", .max = INT32_MAX),
         OPTION("--keep-tasks", "SECONDS", REAL, &server->task_seconds, "keep a finished load's task this long (3600)",
                .max = INT32_MAX),
-        OPTION("--context-cache", "SIZE", SIZE, &server->prefix_bytes, "contexts that each model keeps for reuse (2G)"),
+        OPTION("--context-cache", "SIZE", SIZE, &server->prefix_bytes,
+               "contexts that each model keeps for reuse (1/16 of memory)"),
     };
     const gk_command command = {
         PROGRAM, "run a language model, fetching only the weights that it uses",

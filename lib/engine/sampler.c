@@ -5,12 +5,6 @@
 
 #include <math.h>
 
-enum { UNSET_COUNT = -2 };
-
-gk_sampling gk_sampling_unset(void) {
-    return (gk_sampling){NAN, UNSET_COUNT, NAN, NAN, NAN, NAN, NAN, UNSET_COUNT, UINT64_MAX};
-}
-
 static double real_or(double given, double otherwise) {
     return isnan(given) ? otherwise : given;
 }
@@ -18,13 +12,13 @@ static double real_or(double given, double otherwise) {
 gk_sampling gk_sampling_over(const gk_sampling *given, gk_sampling defaults) {
     return (gk_sampling){
         .temperature = real_or(given->temperature, defaults.temperature),
-        .top_k = given->top_k == UNSET_COUNT ? defaults.top_k : given->top_k,
+        .top_k = given->top_k == GK_UNSET_COUNT ? defaults.top_k : given->top_k,
         .top_p = real_or(given->top_p, defaults.top_p),
         .min_p = real_or(given->min_p, defaults.min_p),
         .repeat_penalty = real_or(given->repeat_penalty, defaults.repeat_penalty),
         .presence_penalty = real_or(given->presence_penalty, defaults.presence_penalty),
         .frequency_penalty = real_or(given->frequency_penalty, defaults.frequency_penalty),
-        .penalty_window = given->penalty_window == UNSET_COUNT ? defaults.penalty_window : given->penalty_window,
+        .penalty_window = given->penalty_window == GK_UNSET_COUNT ? defaults.penalty_window : given->penalty_window,
         .seed = given->seed == UINT64_MAX ? defaults.seed : given->seed,
     };
 }

@@ -4,6 +4,8 @@
 
 #include "base/alloc.h"
 
+#include <math.h>
+
 typedef struct {
     int32_t token;
     float value;
@@ -20,8 +22,13 @@ typedef struct {
     float *weights;             /* [vocab_size] */
 } gk_sampler;
 
+enum { GK_UNSET_COUNT = -2 };
+
 /* Settings of which none is given. A seed of -1 is not given either. */
-gk_sampling gk_sampling_unset(void);
+static inline gk_sampling gk_sampling_unset(void) {
+    return (gk_sampling){NAN, GK_UNSET_COUNT, NAN, NAN, NAN, NAN, NAN, GK_UNSET_COUNT, UINT64_MAX};
+}
+
 /* `defaults`, with what `given` sets. */
 gk_sampling gk_sampling_over(const gk_sampling *given, gk_sampling defaults);
 

@@ -169,7 +169,7 @@ static bool read_reasoning(gk_ask *a, const raw_fields *raw, gk_refusal *refusal
             json_object_del(a->variables, switches[i]);
         }
     }
-    return a->reasoning != GK_REASONING_ON || !(a->wants_json || a->must_call) ||
+    return a->reasoning != GK_REASONING_ON || !gk_ask_forbids_reasoning(a) ||
            gk_refuse_field(refusal, raw->effort ? "reasoning_effort" : "chat_template_kwargs", "leave it out",
                            "a JSON format or a forced tool call leaves no room for reasoning");
 }

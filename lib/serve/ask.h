@@ -36,4 +36,8 @@ typedef struct {
 bool gk_ask_read(gk_ask *ask, json_t *body, bool chat, gk_refusal *refusal);
 void gk_ask_free(gk_ask *ask);
 
+static inline bool gk_ask_forbids_reasoning(const gk_ask *ask) {
+    return ask->wants_json || ask->must_call;
+}
+
 #endif

@@ -20,7 +20,7 @@ typedef struct {
     atomic_bool cancelled;
 
     /* The manager's, under its lock. */
-    struct gk_listed *listed;
+    struct gk_served *served;
     gk_load_settings settings;
     uint64_t share; /* of the memory budget */
     uint64_t serial;

@@ -41,6 +41,7 @@ typedef struct {
     gk_mailbox *mailbox;
     const gk_encoded *prompt;
     gk_generation_options options;
+    size_t history; /* the tokens that the chat's next turn will start with too, if the model cannot rewind */
     gk_output output;
 
     /* The scheduler's until the job has ended. */
@@ -49,7 +50,7 @@ typedef struct {
     size_t reused, generated; /* tokens */
     gk_refusal refusal;
     gk_sequence *sequence; /* NULL until it starts */
-    size_t fork;           /* where its prompt parts from another's, if a copy must be kept there */
+    size_t forks[2];       /* where other prompts part from this one, so that a copy is kept there; or 0 */
     gk_generation generation;
     float *logits;
 } gk_job;

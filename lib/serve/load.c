@@ -24,7 +24,7 @@ static bool take_memory(gk_manager *m, gk_instance *instance, gk_error *err) {
 
 static bool bring_in(gk_load *load, gk_instance *instance, gk_error *err) {
     gk_manager *m = load->manager;
-    if (!gk_instance_open(instance, instance->listed->reference, err) || !take_memory(m, instance, err))
+    if (!gk_instance_open(instance, instance->served->reference, err) || !take_memory(m, instance, err))
         return false;
     uint64_t missing = gk_engine_missing_preload(instance->engine);
     pthread_mutex_lock(&m->lock);
@@ -51,17 +51,17 @@ static void finish(gk_load *load, const gk_error *err) {
     static const gk_error cancelled = {.code = GK_CANCELLED, .what = "the load was cancelled"};
     gk_manager *m = load->manager;
     gk_instance *instance = load->instance, *spare = instance;
-    gk_listed *listed = instance->listed;
+    gk_served *served = instance->served;
     load->fetched_bytes = gk_store_measure(instance->store).fetched_bytes;
     end(load, instance->cancelled ? &cancelled : err);
     if (load->state == GK_LOAD_READY) {
-        spare = listed->current;
-        listed->current = instance;
-        listed->settings = instance->settings;
-        listed->used_at = gk_now();
+        spare = served->current;
+        served->current = instance;
+        served->settings = instance->settings;
+        served->used_at = gk_now();
         load->total_bytes = load->fetched_bytes;
         m->has_served = true;
-        gk_manager_notify(m, "%s is ready", listed->name);
+        gk_manager_notify(m, "%s is ready", served->name);
     }
     gk_instance_release(m, spare);
 }
@@ -83,14 +83,14 @@ static void *run(void *argument) {
     return NULL;
 }
 
-void gk_load_start(gk_manager *m, gk_listed *listed, gk_load_settings settings) {
+void gk_load_start(gk_manager *m, gk_served *served, gk_load_settings settings) {
     gk_loads_expire(m);
-    gk_load_forget(listed);
-    gk_load *load = listed->load = GK_NEW(gk_load, 1);
-    *load = (gk_load){m, gk_fresh_id("task-"), gk_strdup(listed->name), .began_at = gk_now(), .holders = 2};
+    gk_load_forget(served);
+    gk_load *load = served->load = GK_NEW(gk_load, 1);
+    *load = (gk_load){m, gk_fresh_id("task-"), gk_strdup(served->name), .began_at = gk_now(), .holders = 2};
     GK_PUSH(&m->loads, load);
     gk_error err = {.code = GK_CANCELLED, .what = "the server is shutting down"};
-    if (listed->current && gk_settings_equal(listed->settings, settings)) {
+    if (served->current && gk_settings_equal(served->settings, settings)) {
         end(load, NULL);
         return;
     }
@@ -103,7 +103,7 @@ void gk_load_start(gk_manager *m, gk_listed *listed, gk_load_settings settings) 
     instance->settings = settings;
     pthread_t thread;
     if (pthread_create(&thread, NULL, run, load) == 0) {
-        gk_instance_admit(m, listed, instance);
+        gk_instance_admit(m, served, instance);
         m->loading++;
     } else {
         gk_fail_thread(&err);
@@ -120,16 +120,16 @@ void gk_load_release(gk_load *load) {
     free(load);
 }
 
-void gk_load_forget(gk_listed *listed) {
-    gk_load_release(listed->load);
-    listed->load = NULL;
+void gk_load_forget(gk_served *served) {
+    gk_load_release(served->load);
+    served->load = NULL;
 }
 
-void gk_load_cancel(gk_listed *listed) {
-    if (!gk_load_is_running(listed->load))
+void gk_load_cancel(gk_served *served) {
+    if (!gk_load_is_running(served->load))
         return;
-    gk_instance_cancel(listed->load->instance);
-    gk_load_forget(listed);
+    gk_instance_cancel(served->load->instance);
+    gk_load_forget(served);
 }
 
 void gk_loads_expire(gk_manager *m) {
@@ -141,9 +141,9 @@ void gk_loads_expire(gk_manager *m) {
             m->loads.items[kept++] = load;
             continue;
         }
-        for (size_t n = 0; n < m->listed.count; n++)
-            if (m->listed.items[n]->load == load && load->state == GK_LOAD_READY)
-                gk_load_forget(m->listed.items[n]);
+        for (size_t n = 0; n < m->served.count; n++)
+            if (m->served.items[n]->load == load && load->state == GK_LOAD_READY)
+                gk_load_forget(m->served.items[n]);
         gk_load_release(load);
     }
     m->loads.count = kept;

@@ -23,11 +23,11 @@ void gk_manager_notify(const gk_manager *m, const char *format, ...) {
 }
 
 static void unload_idle(gk_manager *m) {
-    for (size_t i = 0; i < m->listed.count; i++) {
-        gk_listed *listed = m->listed.items[i];
-        if (listed->current && !listed->requests && gk_now() - listed->used_at >= m->options->unload_seconds) {
-            gk_manager_notify(m, "%s is idle, and is unloaded", listed->name);
-            gk_listed_retire(m, listed);
+    for (size_t i = 0; i < m->served.count; i++) {
+        gk_served *served = m->served.items[i];
+        if (served->current && !served->requests && gk_now() - served->used_at >= m->options->unload_seconds) {
+            gk_manager_notify(m, "%s is idle, and is unloaded", served->name);
+            gk_served_retire(m, served);
         }
     }
 }
@@ -53,14 +53,14 @@ static void *keep_house(void *argument) {
 
 static void destroy(gk_manager *m) {
     pthread_mutex_lock(&m->lock);
-    for (size_t i = 0; i < m->listed.count; i++) {
-        gk_listed_retire(m, m->listed.items[i]);
-        gk_listed_free(m->listed.items[i]);
+    for (size_t i = 0; i < m->served.count; i++) {
+        gk_served_retire(m, m->served.items[i]);
+        gk_served_free(m->served.items[i]);
     }
     pthread_mutex_unlock(&m->lock);
     for (size_t i = 0; i < m->loads.count; i++)
         gk_load_release(m->loads.items[i]);
-    free(m->listed.items);
+    free(m->served.items);
     free(m->loads.items);
     free(m->tenancies.items);
     free(m->finished.items);
@@ -84,8 +84,8 @@ gk_manager *gk_manager_open(const gk_server_options *options, gk_error *err) {
         return NULL;
     }
     pthread_mutex_lock(&m->lock);
-    for (size_t i = 0; i < m->listed.count; i++)
-        gk_load_start(m, m->listed.items[i], (gk_load_settings){0});
+    for (size_t i = 0; i < m->served.count; i++)
+        gk_load_start(m, m->served.items[i], (gk_load_settings){0});
     pthread_mutex_unlock(&m->lock);
     return m;
 }
@@ -93,9 +93,9 @@ gk_manager *gk_manager_open(const gk_server_options *options, gk_error *err) {
 void gk_manager_wind_down(gk_manager *m) {
     pthread_mutex_lock(&m->lock);
     m->winding_down = true;
-    for (size_t i = 0; i < m->listed.count; i++)
-        if (!m->listed.items[i]->requests)
-            gk_load_cancel(m->listed.items[i]);
+    for (size_t i = 0; i < m->served.count; i++)
+        if (!m->served.items[i]->requests)
+            gk_load_cancel(m->served.items[i]);
     pthread_mutex_unlock(&m->lock);
 }
 
@@ -113,20 +113,20 @@ void gk_manager_close(gk_manager *m) {
 
 /* Takes the instance if there is one, and otherwise follows the load that will bring it. */
 static bool advance(gk_manager *m, gk_lease *lease, gk_refusal *refusal) {
-    gk_listed *listed = lease->listed;
-    if (listed->current) {
-        lease->instance = listed->current;
+    gk_served *served = lease->served;
+    if (served->current) {
+        lease->instance = served->current;
         lease->instance->holders++;
     } else if (lease->load && lease->load->state == GK_LOAD_ERROR) {
         refusal->cause = lease->load->error;
-        gk_error_prefix(&refusal->cause, "%s could not be loaded", listed->name);
+        gk_error_prefix(&refusal->cause, "%s could not be loaded", served->name);
         bool absent = refusal->cause.code == GK_NOT_FOUND;
         return gk_refuse_as(refusal, absent ? 404 : 503, absent ? "model_not_found" : "model_unavailable");
     } else if (!gk_load_is_running(lease->load)) {
-        if (!gk_load_is_running(listed->load))
-            gk_load_start(m, listed, listed->settings);
+        if (!gk_load_is_running(served->load))
+            gk_load_start(m, served, served->settings);
         gk_load_release(lease->load);
-        lease->load = listed->load;
+        lease->load = served->load;
         lease->load->holders++;
     }
     return true;
@@ -134,12 +134,12 @@ static bool advance(gk_manager *m, gk_lease *lease, gk_refusal *refusal) {
 
 bool gk_lease_take(gk_manager *m, const char *model, gk_lease *lease, gk_refusal *refusal) {
     pthread_mutex_lock(&m->lock);
-    lease->listed = gk_roster_find(m, model, true, refusal);
-    if (lease->listed) {
-        lease->name = lease->listed->name;
-        lease->listed->requests++;
+    lease->served = gk_roster_find(m, model, true, refusal);
+    if (lease->served) {
+        lease->name = lease->served->name;
+        lease->served->requests++;
     }
-    bool ok = lease->listed && advance(m, lease, refusal);
+    bool ok = lease->served && advance(m, lease, refusal);
     pthread_mutex_unlock(&m->lock);
     return ok;
 }
@@ -154,38 +154,38 @@ bool gk_lease_wait(gk_manager *m, gk_lease *lease, gk_refusal *refusal) {
 }
 
 void gk_lease_return(gk_manager *m, gk_lease *lease) {
-    if (!lease->listed)
+    if (!lease->served)
         return;
     pthread_mutex_lock(&m->lock);
     gk_load_release(lease->load);
-    lease->listed->requests--;
-    lease->listed->used_at = gk_now();
+    lease->served->requests--;
+    lease->served->used_at = gk_now();
     pthread_cond_broadcast(&m->changed);
     gk_instance_release(m, lease->instance);
     pthread_mutex_unlock(&m->lock);
     *lease = (gk_lease){0};
 }
 
-static bool request_load(gk_manager *m, gk_listed *listed, gk_load_settings given, gk_refusal *refusal) {
-    const gk_load *load = listed->load;
-    gk_load_settings now = gk_load_is_running(load) ? load->instance->settings : listed->settings;
+static bool request_load(gk_manager *m, gk_served *served, gk_load_settings given, gk_refusal *refusal) {
+    const gk_load *load = served->load;
+    gk_load_settings now = gk_load_is_running(load) ? load->instance->settings : served->settings;
     gk_load_settings wanted = {given.ram ?: now.ram, given.threads ?: now.threads};
     if (gk_load_is_running(load))
         return gk_settings_equal(wanted, now) ||
                gk_refuse(refusal, 409, "load_in_progress", "wait for its task, or unload it",
-                         "%s is being loaded with other settings", listed->name);
+                         "%s is being loaded with other settings", served->name);
     if (!load || load->state == GK_LOAD_ERROR || !gk_settings_equal(wanted, now))
-        gk_load_start(m, listed, wanted);
+        gk_load_start(m, served, wanted);
     return true;
 }
 
 json_t *gk_manager_load(gk_manager *m, const char *model, gk_load_settings settings, gk_refusal *refusal) {
     pthread_mutex_lock(&m->lock);
     gk_loads_expire(m);
-    gk_listed *listed = gk_roster_find(m, model, true, refusal);
+    gk_served *served = gk_roster_find(m, model, true, refusal);
     if (refusal->status == 404)
         gk_refuse_as(refusal, 403, "model_not_allowed");
-    json_t *task = listed && request_load(m, listed, settings, refusal) ? gk_load_json(listed->load) : NULL;
+    json_t *task = served && request_load(m, served, settings, refusal) ? gk_load_json(served->load) : NULL;
     pthread_mutex_unlock(&m->lock);
     return task;
 }
@@ -206,16 +206,16 @@ json_t *gk_manager_task(gk_manager *m, const char *id, gk_refusal *refusal) {
 json_t *gk_manager_unload(gk_manager *m, const char *model, gk_refusal *refusal) {
     json_t *result = NULL;
     pthread_mutex_lock(&m->lock);
-    gk_listed *listed = gk_roster_find(m, model, false, refusal);
-    if (listed) {
+    gk_served *served = gk_roster_find(m, model, false, refusal);
+    if (served) {
         uint64_t serial = m->serial; /* a later request may load it again */
-        listed->unloads++;
-        gk_load_cancel(listed);
-        gk_listed_retire(m, listed);
-        while (gk_listed_holds_memory(m, listed, serial))
+        served->unloads++;
+        gk_load_cancel(served);
+        gk_served_retire(m, served);
+        while (gk_served_holds_memory(m, served, serial))
             pthread_cond_wait(&m->changed, &m->lock);
-        listed->unloads--;
-        result = json_pack("{so ss}", "model", gk_json_text(gk_str_of(listed->name)), "status", "unloaded");
+        served->unloads--;
+        result = json_pack("{so ss}", "model", gk_json_text(gk_str_of(served->name)), "status", "unloaded");
     }
     pthread_mutex_unlock(&m->lock);
     return result;

@@ -17,7 +17,7 @@ void gk_manager_close(gk_manager *manager);
 typedef struct {
     const char *name;
     gk_instance *instance; /* NULL while it is loading */
-    struct gk_listed *listed;
+    struct gk_served *served;
     struct gk_load *load;
 } gk_lease;
 

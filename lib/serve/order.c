@@ -1,5 +1,6 @@
 #include "serve/order.h"
 
+#include "serve/prefixes.h"
 #include "serve/tools.h"
 
 static bool check_token(const gk_order *o, json_int_t token, const char *field, gk_refusal *refusal) {
@@ -22,16 +23,32 @@ static bool check_prompt(const gk_order *o, const gk_encoded *prompt, const char
     return true;
 }
 
-static bool encode_chat(const gk_order *o, bool under_grammar, gk_encoded *prompt, gk_refusal *refusal) {
+static gk_chat_request chat_request(const gk_order *o, bool under_grammar) {
     const gk_ask *a = o->ask;
     gk_chat_request request = {.messages = a->messages, .tools = a->tools, .variables = a->variables};
     request.reasoning = under_grammar ? GK_REASONING_OFF : a->reasoning ?: o->instance->options->reasoning;
+    return request;
+}
+
+/* A template may open a reply in a way that it does not repeat once the reply is history. */
+static size_t history_length(const gk_order *o) {
+    gk_chat_request request = chat_request(o, gk_ask_forbids_reasoning(o->ask));
+    request.no_generation_prompt = true;
+    gk_encoded history = {0};
+    bool ok = gk_encode_chat(o->instance->runnable, &request, &history, &(gk_error){0});
+    size_t length = ok ? gk_common_start(history.tokens.items, history.tokens.count, &o->prompts->tokens) : 0;
+    gk_encoded_free(&history);
+    return length;
+}
+
+static bool encode_chat(const gk_order *o, bool under_grammar, gk_encoded *prompt, gk_refusal *refusal) {
+    gk_chat_request request = chat_request(o, under_grammar);
     if (!gk_encode_chat(o->instance->runnable, &request, prompt, &refusal->cause)) {
         if (!prompt->chat)
             refusal->cause.next = "use /v1/completions";
         return gk_blame(refusal, "messages");
     }
-    if (a->tools && !gk_chat_takes_tools(prompt->chat)) {
+    if (o->ask->tools && !gk_chat_takes_tools(prompt->chat)) {
         gk_error_set(&refusal->cause, GK_UNSUPPORTED, "leave them out, or use another model",
                      "this model's chat template does not take tools");
         return gk_blame(refusal, "tools");
@@ -66,9 +83,9 @@ static const gk_grammar *first_grammar(const gk_order *o) {
 static bool encode_prompts(gk_order *o, gk_refusal *refusal) {
     o->prompt_count = o->ask->chat ? 1 : json_array_size(o->ask->prompts);
     o->prompts = GK_NEW(gk_encoded, o->prompt_count);
-    bool under_grammar = first_grammar(o), may_retry = !under_grammar && (o->format_grammar || o->call_grammar);
+    bool may_retry = !first_grammar(o) && (o->format_grammar || o->call_grammar);
     if (o->ask->chat)
-        return encode_chat(o, under_grammar || o->format_grammar, o->prompts, refusal) &&
+        return encode_chat(o, gk_ask_forbids_reasoning(o->ask), o->prompts, refusal) &&
                (!may_retry || encode_chat(o, true, &o->plain_prompt, refusal));
     for (size_t i = 0; i < o->prompt_count; i++)
         if (!encode_text(o, json_array_get(o->ask->prompts, i), &o->prompts[i], refusal))
@@ -99,10 +116,11 @@ bool gk_order_prepare(gk_order *o, const gk_instance *instance, gk_mailbox *mail
                                      .stops = a->stops.items,
                                      .tools = a->tools,
                                      .ignore_end = a->ignore_end};
+    size_t history = a->chat && !gk_engine_rewinds(instance->engine) ? history_length(o) : 0;
     o->job_count = o->prompt_count * a->copies;
     o->jobs = GK_NEW(gk_job, o->job_count);
     for (size_t i = 0; i < o->job_count; i++) {
-        o->jobs[i] = (gk_job){.mailbox = mailbox, .options = options, .calls = json_array()};
+        o->jobs[i] = (gk_job){.mailbox = mailbox, .options = options, .history = history, .calls = json_array()};
         o->jobs[i].options.sampling.seed += i % a->copies;
         aim(o, &o->jobs[i], &o->prompts[i / a->copies], first_grammar(o));
     }

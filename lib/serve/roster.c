@@ -3,25 +3,25 @@
 
 #include <fnmatch.h>
 
-void gk_listed_free(gk_listed *listed) {
-    gk_load_forget(listed);
-    free(listed->name);
-    free(listed->reference);
-    free(listed->source);
-    free(listed);
+void gk_served_free(gk_served *served) {
+    gk_load_forget(served);
+    free(served->name);
+    free(served->reference);
+    free(served->source);
+    free(served);
 }
 
-static gk_listed *add(gk_manager *m, const char *name, const char *reference, const char *source) {
-    gk_listed *listed = GK_NEW(gk_listed, 1);
-    *listed = (gk_listed){.name = gk_strdup(name), .reference = gk_strdup(reference), .source = gk_strdup(source)};
-    GK_PUSH(&m->listed, listed);
-    return listed;
+static gk_served *add(gk_manager *m, const char *name, const char *reference, const char *source) {
+    gk_served *served = GK_NEW(gk_served, 1);
+    *served = (gk_served){.name = gk_strdup(name), .reference = gk_strdup(reference), .source = gk_strdup(source)};
+    GK_PUSH(&m->served, served);
+    return served;
 }
 
-static gk_listed *find(const gk_manager *m, const char *text, bool by_source) {
-    for (size_t i = 0; i < m->listed.count; i++)
-        if (strcmp(by_source ? m->listed.items[i]->source : m->listed.items[i]->name, text) == 0)
-            return m->listed.items[i];
+static gk_served *find(const gk_manager *m, const char *text, bool by_source) {
+    for (size_t i = 0; i < m->served.count; i++)
+        if (strcmp(by_source ? m->served.items[i]->source : m->served.items[i]->name, text) == 0)
+            return m->served.items[i];
     return NULL;
 }
 
@@ -71,36 +71,36 @@ static bool is_allowed(const gk_manager *m, const struct gk_reference *reference
 
 static bool make_room(gk_manager *m, gk_refusal *refusal) {
     size_t most = m->options->models.count + GK_MAX_MODELS;
-    for (size_t i = 0; m->listed.count >= most && i < m->listed.count; i++) {
-        gk_listed *listed = m->listed.items[i];
-        if (!listed->permanent && !listed->requests && !listed->unloads &&
-            !gk_listed_holds_memory(m, listed, UINT64_MAX)) {
-            GK_REMOVE_AT(&m->listed, i);
-            gk_listed_free(listed);
+    for (size_t i = 0; m->served.count >= most && i < m->served.count; i++) {
+        gk_served *served = m->served.items[i];
+        if (!served->permanent && !served->requests && !served->unloads &&
+            !gk_served_holds_memory(m, served, UINT64_MAX)) {
+            GK_REMOVE_AT(&m->served, i);
+            gk_served_free(served);
         }
     }
-    return m->listed.count < most || gk_refuse(refusal, 503, "too_many_models", "unload one",
+    return m->served.count < most || gk_refuse(refusal, 503, "too_many_models", "unload one",
                                                "clients have loaded %d models, which is the limit", GK_MAX_MODELS);
 }
 
-gk_listed *gk_roster_find(gk_manager *m, const char *model, bool may_add, gk_refusal *refusal) {
+gk_served *gk_roster_find(gk_manager *m, const char *model, bool may_add, gk_refusal *refusal) {
     if (!model || !*model) {
-        if (m->listed.count == 1)
-            return m->listed.items[0];
+        if (m->served.count == 1)
+            return m->served.items[0];
         gk_refuse_field(refusal, "model", "see /v1/models", "'model' must name a model");
         return NULL;
     }
-    gk_listed *listed = find(m, model, false);
+    gk_served *served = find(m, model, false);
     struct gk_reference reference;
-    if (!listed && gk_reference_parse(&reference, model, &refusal->cause)) {
-        listed = find(m, reference.text, true);
+    if (!served && gk_reference_parse(&reference, model, &refusal->cause)) {
+        served = find(m, reference.text, true);
         /* What is loaded is the text that was matched, not what the client wrote. */
-        if (!listed && may_add && is_allowed(m, &reference) && make_room(m, refusal))
-            listed = add(m, reference.text, reference.text, reference.text);
+        if (!served && may_add && is_allowed(m, &reference) && make_room(m, refusal))
+            served = add(m, reference.text, reference.text, reference.text);
         gk_reference_free(&reference);
     }
-    if (!listed && !refusal->status)
+    if (!served && !refusal->status)
         gk_refuse(refusal, 404, "model_not_found", "see /v1/models, or start the server with it or with --allow",
                   "the model '%.200s' is not served here", model);
-    return listed;
+    return served;
 }

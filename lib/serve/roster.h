@@ -21,7 +21,7 @@ typedef struct gk_load {
 } gk_load;
 
 /* A model that clients can name, in memory or not. */
-typedef struct gk_listed {
+typedef struct gk_served {
     char *name;
     char *reference; /* may hold a secret */
     char *source;    /* the reference in its one public spelling */
@@ -31,7 +31,7 @@ typedef struct gk_listed {
     gk_load *load;            /* the latest, unless it was cancelled or its instance has gone */
     size_t requests, unloads; /* in progress */
     double used_at;
-} gk_listed;
+} gk_served;
 
 struct gk_manager {
     const gk_server_options *options;
@@ -41,7 +41,7 @@ struct gk_manager {
 
     pthread_mutex_t lock;
     pthread_cond_t changed;
-    GK_LIST(gk_listed *) listed;
+    GK_LIST(gk_served *) served;
     GK_LIST(gk_load *) loads;
     GK_LIST(struct gk_tenancy) tenancies;
     uint64_t serial;
@@ -53,7 +53,7 @@ struct gk_manager {
 /* An instance's claim on the budget, from before it loads until its memory has gone back. */
 struct gk_tenancy {
     uint64_t serial, share;
-    gk_listed *listed;
+    gk_served *served;
 };
 
 #define GK_REMOVE_AT(list, index)                                                                                      \
@@ -66,26 +66,26 @@ static inline bool gk_load_is_running(const gk_load *load) {
 /* roster.c */
 bool gk_roster_add_named(gk_manager *manager, const char *operand, gk_error *err);
 /* With `may_add`, a model that the patterns allow joins the list. NULL after a refusal. */
-gk_listed *gk_roster_find(gk_manager *manager, const char *model, bool may_add, gk_refusal *refusal);
-void gk_listed_free(gk_listed *listed);
+gk_served *gk_roster_find(gk_manager *manager, const char *model, bool may_add, gk_refusal *refusal);
+void gk_served_free(gk_served *served);
 
 /* memory.c: these unlock while they free an instance, or wait. */
-void gk_instance_admit(gk_manager *manager, gk_listed *listed, gk_instance *instance);
+void gk_instance_admit(gk_manager *manager, gk_served *served, gk_instance *instance);
 void gk_instance_release(gk_manager *manager, gk_instance *instance);
 /* Takes the model out of service. Its requests go on. */
-void gk_listed_retire(gk_manager *manager, gk_listed *listed);
+void gk_served_retire(gk_manager *manager, gk_served *served);
 /* Gives an instance its share: `wanted`, or what is left if busy models keep the rest. */
 void gk_memory_claim(gk_manager *manager, gk_instance *instance, uint64_t wanted);
 uint64_t gk_memory_claimed(const gk_manager *manager);
 /* Whether a model still has an instance from no later than `serial`. */
-bool gk_listed_holds_memory(const gk_manager *manager, const gk_listed *listed, uint64_t serial);
+bool gk_served_holds_memory(const gk_manager *manager, const gk_served *served, uint64_t serial);
 
 /* load.c */
-/* Makes it listed->load. If the model is in memory as it is wanted, the load is finished at once. */
-void gk_load_start(gk_manager *manager, gk_listed *listed, gk_load_settings settings);
-void gk_load_cancel(gk_listed *listed);
-/* Lets go of listed->load. */
-void gk_load_forget(gk_listed *listed);
+/* Makes it served->load. If the model is in memory as it is wanted, the load is finished at once. */
+void gk_load_start(gk_manager *manager, gk_served *served, gk_load_settings settings);
+void gk_load_cancel(gk_served *served);
+/* Lets go of served->load. */
+void gk_load_forget(gk_served *served);
 void gk_load_release(gk_load *load);
 /* Forgets the tasks that are too old, or too many. */
 void gk_loads_expire(gk_manager *manager);

@@ -65,6 +65,15 @@ static bool may_fetch(gk_scheduler *s, gk_job *job, size_t known) {
            gk_refuse_as(&job->refusal, 413, "fetch_too_large");
 }
 
+/* A greedy reply to a fresh prompt must be the command line's, so that prompt is cut only where a batch ends. */
+static void place_forks(const gk_scheduler *s, gk_job *job, size_t shared_with_kept) {
+    size_t waiting = shared_with(&s->active, job), shared = GK_MAX(shared_with_kept, waiting);
+    job->forks[0] = shared >= job->reused + GK_LEAST_SHARED ? shared : 0;
+    bool exact = !job->reused && !job->forks[0] && job->options.sampling.temperature <= 0;
+    job->forks[1] =
+        job->history < GK_LEAST_SHARED ? 0 : job->history - (exact ? job->history % gk_engine_batch(s->engine) : 0);
+}
+
 /* Does nothing if this pass is about to compute the start of the job's prompt for another. */
 static void start(gk_scheduler *s, gk_job *job) {
     const gk_tokens *prompt = &job->prompt->tokens;
@@ -78,13 +87,12 @@ static void start(gk_scheduler *s, gk_job *job) {
     }
     gk_job_start(job, s->runnable, found.sequence ?: gk_sequence_new(s->engine));
     s->stats.reused_tokens += known;
-    job->fork = 0;
+    job->forks[0] = job->forks[1] = 0;
     if (found.logits) {
         memcpy(job->logits, found.logits, s->prefixes.vocab_size * sizeof(float));
         step(s, job);
     } else if (reuse && !gk_engine_rewinds(s->engine)) {
-        size_t waiting = shared_with(&s->active, job), fork = GK_MAX(found.shared, waiting);
-        job->fork = fork >= known + GK_LEAST_SHARED ? fork : 0;
+        place_forks(s, job, found.shared);
     }
 }
 
@@ -102,7 +110,9 @@ static size_t board_reply(gk_scheduler *s, gk_job *job) {
 static size_t board_prompt(gk_scheduler *s, gk_job *job, size_t room) {
     const gk_tokens *prompt = &job->prompt->tokens;
     size_t done = gk_sequence_length(job->sequence);
-    size_t end = GK_MIN(done < job->fork ? job->fork : prompt->count, done + room);
+    size_t end = GK_MIN(prompt->count, done + room);
+    for (size_t i = 0; i < GK_COUNT(job->forks); i++)
+        end = done < job->forks[i] ? GK_MIN(end, job->forks[i]) : end;
     return board(s, job, prompt->items + done, end - done, end == prompt->count);
 }
 
@@ -130,7 +140,8 @@ static void plan_pass(gk_scheduler *s) {
 static void alight(gk_scheduler *s, gk_job *job, const gk_segment *segment) {
     if (!is_generating(job)) {
         s->stats.prompt_tokens += segment->count;
-        if (segment->outputs || gk_sequence_length(job->sequence) == job->fork)
+        size_t length = gk_sequence_length(job->sequence);
+        if (segment->outputs || length == job->forks[0] || length == job->forks[1])
             gk_prefixes_keep(&s->prefixes, gk_sequence_copy(job->sequence), segment->outputs ? job->logits : NULL);
     }
     if (segment->outputs)

@@ -3,30 +3,30 @@
 #include "serve/roster.h"
 
 /* A model that a client asked for is no longer of interest once it has left memory. */
-static bool is_shown(const gk_listed *listed) {
-    return listed->permanent || listed->current || gk_load_is_running(listed->load);
+static bool is_shown(const gk_served *served) {
+    return served->permanent || served->current || gk_load_is_running(served->load);
 }
 
-static const char *state_of(const gk_listed *listed) {
-    return listed->current ? "ready" : listed->load ? gk_load_state_name(listed->load) : "unloaded";
+static const char *state_of(const gk_served *served) {
+    return served->current ? "ready" : served->load ? gk_load_state_name(served->load) : "unloaded";
 }
 
-static json_t *model_json(const gk_manager *m, const gk_listed *listed) {
-    return json_pack("{so ss sI ss ss}", "id", gk_json_text(gk_str_of(listed->name)), "object", "model", "created",
-                     (json_int_t)m->started_at, "owned_by", "ggufkit", "status", state_of(listed));
+static json_t *model_json(const gk_manager *m, const gk_served *served) {
+    return json_pack("{so ss sI ss ss}", "id", gk_json_text(gk_str_of(served->name)), "object", "model", "created",
+                     (json_int_t)m->started_at, "owned_by", "ggufkit", "status", state_of(served));
 }
 
 json_t *gk_manager_models(gk_manager *m, const char *model, gk_refusal *refusal) {
     json_t *result;
     pthread_mutex_lock(&m->lock);
     if (model) {
-        const gk_listed *listed = gk_roster_find(m, model, false, refusal);
-        result = listed ? model_json(m, listed) : NULL;
+        const gk_served *served = gk_roster_find(m, model, false, refusal);
+        result = served ? model_json(m, served) : NULL;
     } else {
         json_t *data = json_array();
-        for (size_t i = 0; i < m->listed.count; i++)
-            if (is_shown(m->listed.items[i]))
-                json_array_append_new(data, model_json(m, m->listed.items[i]));
+        for (size_t i = 0; i < m->served.count; i++)
+            if (is_shown(m->served.items[i]))
+                json_array_append_new(data, model_json(m, m->served.items[i]));
         result = json_pack("{ss so}", "object", "list", "data", data);
     }
     pthread_mutex_unlock(&m->lock);
@@ -39,17 +39,17 @@ json_t *gk_manager_status(gk_manager *m) {
     GK_LIST(gk_instance *) held = {0};
     pthread_mutex_lock(&m->lock);
     uint64_t claimed = gk_memory_claimed(m);
-    for (size_t i = 0; i < m->listed.count; i++) {
-        const gk_listed *listed = m->listed.items[i];
-        if (!is_shown(listed))
+    for (size_t i = 0; i < m->served.count; i++) {
+        const gk_served *served = m->served.items[i];
+        if (!is_shown(served))
             continue;
         json_array_append_new(models,
-                              json_pack("{so so ss so}", "name", gk_json_text(gk_str_of(listed->name)), "source",
-                                        gk_json_text(gk_str_of(listed->source)), "status", state_of(listed), "task",
-                                        listed->load ? gk_load_json(listed->load) : json_null()));
-        GK_PUSH(&held, listed->current);
-        if (listed->current)
-            listed->current->holders++;
+                              json_pack("{so so ss so}", "name", gk_json_text(gk_str_of(served->name)), "source",
+                                        gk_json_text(gk_str_of(served->source)), "status", state_of(served), "task",
+                                        served->load ? gk_load_json(served->load) : json_null()));
+        GK_PUSH(&held, served->current);
+        if (served->current)
+            served->current->holders++;
     }
     for (size_t i = 0; i < held.count; i++) {
         pthread_mutex_unlock(&m->lock);
@@ -68,8 +68,8 @@ json_t *gk_manager_status(gk_manager *m) {
 bool gk_manager_is_starting(gk_manager *m) {
     bool starting = false;
     pthread_mutex_lock(&m->lock);
-    for (size_t i = 0; !m->has_served && i < m->listed.count; i++)
-        starting |= m->listed.items[i]->permanent && gk_load_is_running(m->listed.items[i]->load);
+    for (size_t i = 0; !m->has_served && i < m->served.count; i++)
+        starting |= m->served.items[i]->permanent && gk_load_is_running(m->served.items[i]->load);
     pthread_mutex_unlock(&m->lock);
     return starting;
 }

@@ -90,13 +90,26 @@ json_t *gk_call_new(gk_str id, gk_str name, gk_str arguments) {
                      gk_json_text(name), "arguments", gk_json_text(arguments));
 }
 
+/* An object inside `text`, as it is written there: printing it anew could change its numbers. */
+static gk_str text_of(const json_t *object, gk_str text) {
+    for (size_t at = 1; object && at < text.size; at++) {
+        if (text.data[at] != '{')
+            continue;
+        json_error_t end;
+        json_t *found = json_loadb(text.data + at, text.size - at, JSON_DISABLE_EOF_CHECK | JSON_ALLOW_NUL, &end);
+        bool same = json_equal(found, object);
+        json_decref(found);
+        if (same)
+            return (gk_str){text.data + at, (size_t)end.position};
+    }
+    return gk_str_of("");
+}
+
 json_t *gk_call_parse(gk_str text) {
     json_t *whole = gk_json_parse(text, "the call", &(gk_error){0});
-    char *arguments = json_dumps(json_object_get(whole, "arguments"), JSON_REAL_PRECISION(15));
-    json_t *call = arguments
-                       ? gk_call_new(gk_str_of(""), gk_json_str(json_object_get(whole, "name")), gk_str_of(arguments))
-                       : NULL;
-    free(arguments);
+    gk_str name = gk_json_str(json_object_get(whole, "name")),
+           arguments = text_of(json_object_get(whole, "arguments"), text);
+    json_t *call = arguments.size ? gk_call_new(gk_str_of(""), name, arguments) : NULL;
     json_decref(whole);
     return call;
 }

@@ -5,6 +5,7 @@ import math
 import random
 from concurrent.futures import ThreadPoolExecutor
 
+import gguf_cases
 import pytest
 import tiny_model
 from harness import run
@@ -362,3 +363,26 @@ def test_lists_and_figures(server, model):
     assert {name.split("{")[0] for name in samples} == {line.split()[2] for line in lines if line.startswith("# TYPE")}
     assert samples['ggufkit_model_generated_tokens_total{model="tiny"}'] == status["generated_tokens"]
     assert samples['ggufkit_http_responses_total{code="200"}'] > 3
+
+
+@pytest.mark.parametrize("family", ["qwen35moe", "gpt-oss"])
+def test_models_that_cannot_rewind(family, tmp_path):
+    """Recurrent layers, and a sliding window. As in thinking models, history lacks the opening of a reply."""
+    case = gguf_cases.CASES[family]
+    template = tiny_model.vocabulary(tiny_model.TEMPLATE.replace("assistant\n", "assistant\n<think>"))
+    [model] = tiny_model.write_weights(tmp_path / "m.gguf", case.metadata() | template, case.weights())
+    with Server(model, "-c", 4096) as server:
+        messages = user(letters(1100, 3))
+        expected = alone(model, messages[0]["content"], "--temp", 0, "-c", 4096)["text"]
+        assert content(server.chat(messages)) == content(server.chat(messages)) == expected
+        least = 1024
+        for _ in range(2):
+            messages += [{"role": "assistant", "content": "Yes"}, *user("And?")]
+            answer = server.chat(messages)
+            assert cached(answer) >= least
+            least = answer["usage"]["prompt_tokens"] - 20
+        assert content(answer) == content(server.chat(messages, cache_prompt=False))
+
+        before = server.model()["prompt_tokens"]
+        server.complete([letters(100, 4) + letters(700, seed) for seed in (0, 1, 5)], max_tokens=1)
+        assert server.model()["prompt_tokens"] - before == 100 + 3 * 700

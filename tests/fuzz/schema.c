@@ -1,25 +1,10 @@
 /* A JSON schema. A walk through it must meet no dead end, and what it completes must parse. */
+#include "../support/byte_tokenizer.h"
 #include "base/json.h"
 #include "base/random.h"
 #include "text/grammar.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-
-enum { END = 256, COUNT };
-
-/* A token for each byte, and one that ends. */
-static const gk_tokenizer *byte_tokenizer(void) {
-    static char bytes[COUNT];
-    static gk_str tokens[COUNT];
-    static uint8_t flags[COUNT] = {[END] = GK_TOKEN_END};
-    static gk_vocab vocab = {.count = COUNT, .tokens = tokens, .flags = flags, .spelling = GK_SPELL_RAW};
-    static gk_tokenizer *tokenizer;
-    for (int i = 0; !tokenizer && i < COUNT; i++) {
-        bytes[i] = (char)i;
-        tokens[i] = (gk_str){&bytes[i], 1};
-    }
-    return tokenizer ? tokenizer : (tokenizer = gk_tokenizer_new(&vocab, &(gk_error){0}));
-}
 
 static void walk(const gk_grammar *grammar, uint64_t seed) {
     gk_constraint *constraint = gk_constraint_new(grammar);

@@ -15,6 +15,7 @@ import test_grammar
 import test_jinja
 import test_references
 import test_reply
+import test_serve
 import tiny_model
 
 
@@ -78,6 +79,14 @@ def reply(_):
         yield f"{text}\0<think>Hm</think>Yes. {written} STOP"
 
 
+def request(_):
+    chat = {"messages": chats.HELLO, "logprobs": True, "top_logprobs": 2, "stream_options": {"include_usage": True}}
+    tools = {"tools": [test_serve.tool(strict=True)], "tool_choice": test_serve.tool()}
+    yield json.dumps(chat | tools | {"response_format": test_serve.FORMAT})
+    yield json.dumps(chat | {"reasoning_effort": "low", "chat_template_kwargs": {"enable_thinking": False}})
+    yield json.dumps({"prompt": ["a", [1]], "n": 2, "stop": ["b"], "logit_bias": {"1": -2.5}, "seed": 1, "echo": False})
+
+
 def schema(_):
     return [json.dumps(example[0]) for example in test_grammar.EXAMPLES]
 
@@ -91,7 +100,7 @@ def tokenizer(_):
 
 def main():
     with tempfile.TemporaryDirectory() as scratch:
-        for seeds in cache_map, header, model, reply, schema, seek_table, source, template, tokenizer:
+        for seeds in cache_map, header, model, reply, request, schema, seek_table, source, template, tokenizer:
             folder = Path(sys.argv[1], seeds.__name__)
             folder.mkdir(parents=True)
             for number, seed in enumerate(seeds(Path(scratch))):

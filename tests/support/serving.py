@@ -64,11 +64,12 @@ class Server:
     def __enter__(self):
         return self
 
-    def __exit__(self, *_):
-        self.process.send_signal(signal.SIGTERM)
+    def __exit__(self, failure, *_):
+        self.process.send_signal(signal.SIGKILL if failure else signal.SIGTERM)
         try:
-            assert self.process.wait(PATIENCE) == 0, self.log
+            assert self.process.wait(PATIENCE) == 0 or failure, self.log
         finally:
+            print(self.log)
             self.process.kill()
             self.errors.close()
 
