@@ -8,8 +8,8 @@ _vram-estimate() {
     -ncmoe | --n-cpu-moe) return ;;
     -ot | --override-tensor) return ;;
     -ts | --tensor-split) return ;;
-    -ctk | --cache-type-k) return ;;
-    -ctv | --cache-type-v) return ;;
+    -ctk | --cache-type-k) mapfile -t COMPREPLY < <(compgen -W 'f16 q8_0 q4_0 ' -- "$cur"); return ;;
+    -ctv | --cache-type-v) mapfile -t COMPREPLY < <(compgen -W 'f16 q8_0 q4_0 ' -- "$cur"); return ;;
     -fa | --flash-attn) mapfile -t COMPREPLY < <(compgen -W 'on off auto' -- "$cur"); return ;;
     -b | --batch-size) return ;;
     -ub | --ubatch-size) return ;;

@@ -22,10 +22,10 @@ _vram-estimate() {
         '*--override-tensor=[put these tensors on CPU, CUDA0...]:value: ' \
         '-ts[each card'\''s share of the layers]:value: ' \
         '--tensor-split=[each card'\''s share of the layers]:value: ' \
-        '-ctk[the type of cached keys (f16)]:value: ' \
-        '--cache-type-k=[the type of cached keys (f16)]:value: ' \
-        '-ctv[the type of cached values (f16)]:value: ' \
-        '--cache-type-v=[the type of cached values (f16)]:value: ' \
+        '-ctk[the type of cached keys (f16)]:value:(f16 q8_0 q4_0 )' \
+        '--cache-type-k=[the type of cached keys (f16)]:value:(f16 q8_0 q4_0 )' \
+        '-ctv[the type of cached values (f16)]:value:(f16 q8_0 q4_0 )' \
+        '--cache-type-v=[the type of cached values (f16)]:value:(f16 q8_0 q4_0 )' \
         '-fa[flash attention (on)]:value:(on off auto)' \
         '--flash-attn=[flash attention (on)]:value:(on off auto)' \
         '-b[tokens in a batch (2048)]:value: ' \

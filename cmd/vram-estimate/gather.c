@@ -4,6 +4,8 @@
 #include "base/each.h"
 #include "base/map.h"
 
+#include <pthread.h>
+
 enum { AT_ONCE = 64 };
 
 typedef struct {
@@ -12,14 +14,10 @@ typedef struct {
     gk_error err;
 } lookup;
 
-/* Models of one repository. The first is opened alone, and lends the others its vocabulary. */
-typedef struct {
-    GK_LIST(size_t) members;
-    gk_model *first;
-    struct gathering *all;
-} family;
+/* The answers' numbers, for the models of one repository. */
+typedef GK_LIST(size_t) family;
 
-typedef struct gathering {
+typedef struct {
     gk_store *store;
     const request *asked;
     bool one;
@@ -28,6 +26,16 @@ typedef struct gathering {
     GK_LIST(struct gk_located *) located; /* for each answer */
     GK_LIST(family) families;
 } gathering;
+
+/* A family's members start together, and the first lends the others its vocabulary. */
+typedef struct {
+    const gathering *all;
+    const family *members;
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    gk_model *first;
+    bool first_ended;
+} opening;
 
 static void look_up(void *user, size_t index) {
     gathering *all = user;
@@ -66,31 +74,47 @@ static bool work_out(const request *asked, const gk_model *model, answer *out, g
     return true;
 }
 
-static gk_model *open_member(const family *group, size_t member) {
-    const gathering *all = group->all;
-    size_t index = group->members.items[member];
-    answer *out = &all->list.items[index];
-    gk_model_options options = {.sibling = group->first};
+static const gk_model *await_first(void *user) {
+    opening *job = user;
+    pthread_mutex_lock(&job->lock);
+    while (!job->first_ended)
+        pthread_cond_wait(&job->changed, &job->lock);
+    pthread_mutex_unlock(&job->lock);
+    return job->first;
+}
+
+static void offer_first(opening *job, gk_model *model) {
+    pthread_mutex_lock(&job->lock);
+    job->first = model;
+    job->first_ended = true;
+    pthread_cond_broadcast(&job->changed);
+    pthread_mutex_unlock(&job->lock);
+}
+
+static void answer_member(void *user, size_t member) {
+    opening *job = user;
+    size_t index = job->members->items[member];
+    answer *out = &job->all->list.items[index];
+    gk_model_options options = {.sibling = member ? await_first : NULL, .user = job};
     gk_error err;
-    gk_model *model = gk_model_open_located(all->store, all->located.items[index], &options, &err);
-    if (!model || !work_out(all->asked, model, out, &err)) {
+    gk_model *model = gk_model_open_located(job->all->store, job->all->located.items[index], &options, &err);
+    if (member == 0)
+        offer_first(job, model);
+    if (!model || !work_out(job->all->asked, model, out, &err)) {
         out->err = err;
         if (!strstr(err.what, out->reference))
             gk_error_prefix(&out->err, "%s", out->reference);
     }
-    return model;
-}
-
-static void answer_sibling(void *user, size_t index) {
-    gk_model_close(open_member(user, index + 1));
+    if (member > 0)
+        gk_model_close(model);
 }
 
 static void answer_family(void *user, size_t index) {
-    family *group = &((gathering *)user)->families.items[index];
-    group->first = open_member(group, 0);
-    gk_each(group->members.count - 1, AT_ONCE, answer_sibling, NULL, group);
-    gk_model_close(group->first);
-    free(group->members.items);
+    const gathering *all = user;
+    opening job = {all, &all->families.items[index], PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, NULL, false};
+    gk_each(job.members->count, AT_ONCE, answer_member, NULL, &job);
+    gk_model_close(job.first);
+    free(job.members->items);
 }
 
 /* A Hub repository's models share a revision, also when they come as a list. Others are kin if one name found them. */
@@ -111,9 +135,9 @@ static void add_models(gathering *all, const lookup *found, gk_map *kin, gk_aren
             uint32_t group;
             if (!gk_map_get(kin, key, &group)) {
                 gk_map_add(kin, key, group = all->families.count);
-                GK_PUSH(&all->families, (family){.all = all});
+                GK_PUSH(&all->families, (family){0});
             }
-            GK_PUSH(&all->families.items[group].members, all->list.count);
+            GK_PUSH(&all->families.items[group], all->list.count);
         }
         GK_PUSH(&all->list, added);
         GK_PUSH(&all->located, located);

@@ -52,7 +52,7 @@ static int report_no_fit(const request *asked, const answer *model) {
     gk_error err;
     gk_error_set(&err, GK_NO_FIT,
                  model->largest_context ? "a shorter context, or -ctk q8_0 -ctv q8_0"
-                 : fit->ram_short       ? "a smaller quantisation, --ram for another machine, or moe-run, which streams"
+                 : fit->ram_short       ? "a smaller quantisation, --ram for another machine, or moe-run"
                                         : "a smaller model or quantisation",
                  "%s", text.data);
     gk_buf_free(&text);

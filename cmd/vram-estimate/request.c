@@ -39,10 +39,10 @@ static bool parse_cache_type(const char *text, void *target, gk_error *err) {
                    "'%s' is not a cache type", text);
 }
 
-/* As in llama.cpp, a negative number is all layers too. */
+/* As in llama.cpp, -1 is auto and -2 is all. */
 static bool parse_layers(const char *text, void *target, gk_error *err) {
     int64_t count = ALL;
-    if (is_word(text, "auto"))
+    if (is_word(text, "auto") || is_word(text, "-1"))
         count = UNSET;
     else if (!is_word(text, "all") && !gk_parse_count(text, &count, err))
         return false;
@@ -218,9 +218,9 @@ void read_request(int argc, char **argv, request *asked) {
          .target = &asked->override_texts},
         {"-ts --tensor-split", "N,N...", "each card's share of the layers", GK_OPTION_CUSTOM, setup,
          .parse = parse_split},
-        {"-ctk --cache-type-k", "TYPE", "the type of cached keys (f16)", GK_OPTION_CUSTOM, &setup->key_type,
+        {"-ctk --cache-type-k", "f16|q8_0|q4_0|TYPE", "the type of cached keys (f16)", GK_OPTION_CUSTOM, &setup->key_type,
          .parse = parse_cache_type},
-        {"-ctv --cache-type-v", "TYPE", "the type of cached values (f16)", GK_OPTION_CUSTOM, &setup->value_type,
+        {"-ctv --cache-type-v", "f16|q8_0|q4_0|TYPE", "the type of cached values (f16)", GK_OPTION_CUSTOM, &setup->value_type,
          .parse = parse_cache_type},
         {"-fa --flash-attn", "on|off|auto", "flash attention (on)", GK_OPTION_CHOICE, .target = &typed.flash},
         {"-b --batch-size", "N", "tokens in a batch (2048)", GK_OPTION_COUNT, &typed.batch, 1, .max = GK_MAX_BATCH},

@@ -158,10 +158,10 @@ static void add_verdict(page *p, const answer *model) {
 static void add_remarks(page *p, const request *asked, const answer *model) {
     const gk_load *load = &model->load;
     if (!load->shape.checkpoint) {
-        label(p, "Flags");
+        label(p, model->fit.verdict ? "Flags" : "Nearest");
         add_placement(&p->text, model);
         gk_buf_printf(&p->text, " -c %u", model->fit.setup.context);
-        styled(p, GK_STYLE_DIM, "  (--args prints them all)");
+        styled(p, GK_STYLE_DIM, model->fit.verdict ? "  (--args prints them all)" : "");
         gk_buf_text(&p->text, "\n");
     }
     if (asked->gpu_rate > 0 || asked->ram_rate > 0) {

@@ -88,6 +88,13 @@ static void add_cell(gk_buf *text, const gk_terminal *terminal, const request *a
     gk_buf_coloured_bar(text, terminal, style, (double)fit->estimate.safe / scale, bar);
 }
 
+static uint64_t cards_size(const request *asked) {
+    uint64_t size = 0;
+    for (uint32_t card = 0; card < asked->setup.cards; card++)
+        size += asked->machine.cards[card];
+    return size;
+}
+
 static void print_grid(const request *asked, const answer *model, const variant *variants, size_t columns,
                        const uint32_t *contexts, size_t rows) {
     enum { CONTEXT_WIDTH = 7, FIGURE_WIDTH = 8, MOST_BAR = 24 };

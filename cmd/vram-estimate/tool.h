@@ -54,7 +54,5 @@ void print_sweep(const request *asked, const answer *model);
 /* A token count as people say it: "32k" where that is exact. */
 gk_label count_label(uint32_t tokens);
 const char *verdict_style(gk_verdict verdict);
-/* The sum of the cards' sizes; 0 without --fit. */
-uint64_t cards_size(const request *asked);
 
 #endif

@@ -29,6 +29,17 @@ static uint64_t state_bytes(const gk_extents *e) {
     return ((uint64_t)shape->recurrent.conv_values + shape->recurrent.state_values) * FLOAT * e->setup->slots;
 }
 
+/* Keys turn in the largest power of two that divides their size, and values in pieces of the least size. */
+uint64_t gk_rotation_bytes(const gk_extents *e, const gk_layer_shape *layer) {
+    enum { LEAST = 64 };
+    uint64_t keys = layer->key_size & -layer->key_size, values = layer->value_size & -layer->value_size, sum = 0;
+    if (keys >= LEAST && gk_type_find(e->setup->key_type)->block_values > 1)
+        sum += keys * keys;
+    if (values >= LEAST && gk_type_find(e->setup->value_type)->block_values > 1)
+        sum += (uint64_t)LEAST * LEAST;
+    return sum * FLOAT;
+}
+
 uint64_t gk_layer_context(const gk_extents *e, const gk_layer_shape *layer) {
     const gk_setup *setup = e->setup;
     if (e->load->shape.arch && !layer->kv_heads)

@@ -20,6 +20,9 @@ gk_extents gk_extents_of(const gk_load *load, const gk_setup *setup);
 /* The cache or the state that a layer reads, whether it is its own or not. */
 uint64_t gk_layer_context(const gk_extents *extents, const gk_layer_shape *layer);
 
+/* The matrices that rotate a layer's heads before they are quantised, in a buffer beside its cache. */
+uint64_t gk_rotation_bytes(const gk_extents *extents, const gk_layer_shape *layer);
+
 /* What a pass holds from start to end, on each device that takes part. */
 uint64_t gk_mask_bytes(const gk_extents *extents);
 uint64_t gk_residual_bytes(const gk_extents *extents); /* one copy of the residual stream */

@@ -91,14 +91,18 @@ static void add_layer(walk *w, uint32_t index, uint32_t place, uint32_t expert_p
     const gk_tier *tier = &load->tiers[index];
     uint32_t cache_place = w->extents.setup->cache_on_host ? GK_HOST : place;
     uint64_t context = gk_layer_context(&w->extents, layer);
-    if (layer->cache_layer == index)
+    if (layer->cache_layer == index) {
         w->places[cache_place].context += context;
+        w->places[cache_place].compute += load->shape.checkpoint ? 0 : gk_rotation_bytes(&w->extents, layer);
+    }
 
     uint32_t worker = place == GK_HOST && w->lends ? 0 : place;
     uint64_t visiting_cache = cache_place == GK_HOST && worker != GK_HOST ? context : 0;
     raise_peak(w, worker, gk_mixer_peak(&w->extents, layer) + visiting_cache);
     uint64_t feed_forward = gk_feed_forward_peak(&w->extents, layer);
-    raise_peak(w, worker, feed_forward);
+    gk_layer_shape without_experts = {.dense_size = layer->dense_size};
+    bool experts_elsewhere = expert_place == GK_HOST && worker != GK_HOST;
+    raise_peak(w, worker, experts_elsewhere ? gk_feed_forward_peak(&w->extents, &without_experts) : feed_forward);
     uint64_t visiting = visiting_bytes(load, &tier->held);
     if (place == GK_HOST)
         visiting = GK_MAX(visiting, tier->plain.largest[0]);

@@ -10,9 +10,11 @@
 typedef struct {
     /* Open what can be opened, and leave unreadable parts, cut files and the like to gk_model_problems. */
     bool lenient;
-    /* Another quantisation of the same model. Where this one's tokenizer arrays prove to take the same room, they are
-     * not fetched: their values have a count but no data. It need only stay open during the call. */
-    const gk_model *sibling;
+    /* Gives another quantisation of the same model, or NULL. Where this one's tokenizer arrays prove to take the same
+     * room, they are not fetched: their values have a count but no data. It is called after the first reads, so it may
+     * wait for a model that is being opened meanwhile. That need only stay open during the call. */
+    const gk_model *(*sibling)(void *user);
+    void *user;
 } gk_model_options;
 
 /* Reads the headers of all parts at once. NULL on failure, which a fatal one of gk_model_problems is too. `options` may

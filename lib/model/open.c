@@ -19,7 +19,7 @@ typedef struct {
 
 typedef struct {
     gk_model *model;
-    const gk_header *sibling;
+    bool has_sibling;
     gk_error *errors; /* [part_count] */
     description config, index;
 } opening;
@@ -42,7 +42,9 @@ static void open_part(void *user, size_t index) {
     gk_model *model = job->model;
     gk_part *part = &model->parts[index];
     gk_error err = {0};
-    uint64_t first_read = index > 0 ? FIRST_READ_OF_LATER_PART : job->sibling ? FIRST_READ_WITH_SIBLING : FIRST_READ;
+    uint64_t first_read = index > 0          ? FIRST_READ_OF_LATER_PART
+                          : job->has_sibling ? FIRST_READ_WITH_SIBLING
+                                             : FIRST_READ;
     part->name = model->located.parts[index].name;
     part->file = gk_part_open(model->store, &model->located, index, &err);
     if (!part->file || !gk_part_begin(part, &model->held[index], first_read, &err) ||
@@ -137,12 +139,13 @@ static bool accept_description(gk_model *model, const description *read, bool le
 }
 
 static bool read_model(gk_model *model, const gk_model_options *options, gk_error *err) {
-    opening job = {.model = model,
-                   .sibling = options->sibling ? &options->sibling->parts[0].header : NULL,
-                   .errors = GK_NEW(gk_error, model->part_count)};
+    opening job = {
+        .model = model, .has_sibling = options->sibling != NULL, .errors = GK_NEW(gk_error, model->part_count)};
     open_files(&job);
     gk_error cause;
-    if (job.errors[0].code == GK_OK && !gk_part_finish(model->parts, model->held, job.sibling, &cause))
+    const gk_model *sibling = options->sibling ? options->sibling(options->user) : NULL;
+    if (job.errors[0].code == GK_OK &&
+        !gk_part_finish(model->parts, model->held, sibling ? &sibling->parts->header : NULL, &cause))
         job.errors[0] = cause;
     model->config = job.config.json;
     bool read = accept_parts(model, job.errors, options->lenient, err) &&

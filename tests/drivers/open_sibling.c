@@ -3,12 +3,17 @@
 
 #include <inttypes.h>
 
+static const gk_model *itself(void *model) {
+    return model;
+}
+
 int main(int argc, char **argv) {
     gk_error err = {.code = GK_USAGE, .what = "name two models"};
     gk_store *store = argc == 3 ? gk_store_open(&(gk_store_options){0}, &err) : NULL;
     gk_model *sibling = store ? gk_model_open(store, argv[1], &err) : NULL;
     gk_model *model =
-        sibling ? gk_model_open_with(store, argv[2], &(gk_model_options){.sibling = sibling}, &err) : NULL;
+        sibling ? gk_model_open_with(store, argv[2], &(gk_model_options){.sibling = itself, .user = sibling}, &err)
+                : NULL;
     gk_model_close(sibling);
     if (!model)
         return gk_report("open_sibling", &err);
