@@ -9,6 +9,8 @@
 #include <strings.h>
 
 static const double CHECK_SECONDS = 0.02, LONG_WAIT_SECONDS = 10;
+/* The measured rate is low until the connections have opened up. */
+static const double SETTLING_SECONDS = 3;
 
 void notice(run_state *run, const char *format, ...) {
     if (run->settings->quiet)
@@ -64,7 +66,7 @@ static bool proceed(void *user) {
     run->checked_at = now;
     gk_store_stats stats = gk_store_measure(run->store);
     uint64_t done = stats.fetched_bytes - run->fetch_base;
-    if (now - run->started_at > 1) /* by then the rate has settled */
+    if (now - run->expected_at > SETTLING_SECONDS)
         forecast(run, stats.link_rate);
     if (done && !run->line_in_use && !run->settings->quiet) {
         uint64_t total = done < run->before_first_token ? run->before_first_token
@@ -112,10 +114,11 @@ bool expect_fetch(run_state *run, size_t prompt, size_t generated, gk_error *err
     run->fetch_base = gk_store_measure(run->store).fetched_bytes;
     run->in_all = gk_engine_expected_fetch(run->engine, prompt, generated);
     run->before_first_token = run->in_all ? gk_engine_expected_fetch(run->engine, prompt, 1) : 0;
+    bool ok = run->approved || gk_check_fetch(run->in_all, run->settings->max_fetch, err) ||
+              (run->approved = user_agrees(err->what));
     run->progress = gk_progress_start();
-    if (run->approved || gk_check_fetch(run->in_all, run->settings->max_fetch, err))
-        return true;
-    return run->approved = user_agrees(err->what);
+    run->expected_at = gk_now();
+    return ok;
 }
 
 static uint64_t needed_bytes(const run_state *run, const gk_engine_stats *stats) {

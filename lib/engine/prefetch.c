@@ -137,7 +137,8 @@ void gk_prefetch_guess(gk_prefetch *p, gk_unit *const *experts, size_t count) {
         experts[i]->expected = true; /* one guess must not push out another */
     gk_store_hold(r->store);
     for (size_t i = 0; i < count && loading < r->budget.window; i++) {
-        if (experts[i]->state != GK_ABSENT)
+        /* A run that the cache can serve must not touch the network just to guess. */
+        if (experts[i]->state != GK_ABSENT || (!r->stats.needed_bytes && gk_unit_remote_bytes(experts[i])))
             continue;
         if (!gk_resident_start(r, experts[i], GK_GUESS))
             break;

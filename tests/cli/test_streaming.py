@@ -53,7 +53,7 @@ def test_cold_then_warm_then_offline(root, repo, mirror):
         cold = ask(repo, "--no-look-ahead", hub=hub)
         assert cold["fetched_bytes"] == hub.stats["bytes"] and cold["wasted_bytes"] == 0
         assert cold["fetched_bytes"] <= 1.1 * cold["needed_bytes"] + (256 << 10) * len(list((root / repo).iterdir()))
-        warm = ask(repo, "--no-look-ahead", hub=hub)
+        warm = ask(repo, hub=hub)
         assert (warm["fetched_bytes"], hub.stats["bytes"]) == (0, cold["fetched_bytes"])
     offline = ask(repo, "--offline", hub=hub)
     assert local["logits_hash"] == cold["logits_hash"] == warm["logits_hash"] == offline["logits_hash"]
