@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 import subprocess
 from pydoc_data.topics import topics
@@ -70,8 +71,8 @@ def reference(path, tokens, scratch):
     return saved["exact"], float(saved["theirs"])
 
 
-def perplexity(model, folder, *args):
-    (folder / "text").write_text(TEXT)
+def perplexity(model, folder, *args, text=TEXT):
+    (folder / "text").write_text(text)
     return moe_run(model, "--perplexity", folder / "text", "--chunks", CHUNKS, "--json", *args)["perplexity"]
 
 
@@ -92,7 +93,10 @@ def test_tokens_and_logits_match_llama_cpp(name, quant, tmp_path):
 @pytest.mark.parametrize("name", real_models.REPOS)
 def test_the_checkpoint_matches_its_conversion(name, tmp_path):
     folder, converted = real_models.checkpoint(name), real_models.gguf(name, "BF16")
-    figures = perplexity(folder, tmp_path), perplexity(converted, tmp_path)
+    # Granite's tokenizer.json and llama.cpp cut an indented digit differently, which would shift all later chunks.
+    text = re.sub(r"\s+(?=\d)", " ", TEXT)
+    assert list(map(int, run("moe-run", folder, "--tokenize", stdin=text).out.split())) == llama_tokens(converted, text)
+    figures = perplexity(folder, tmp_path, text=text), perplexity(converted, tmp_path, text=text)
     print(f"{name}: perplexity {figures[0]:.4f}, converted {figures[1]:.4f}")
     assert figures[0] == pytest.approx(figures[1], rel=0.005)
 
