@@ -14,7 +14,7 @@ typedef struct gk_ring {
 
 /* The body may remove the item at `link`, and no other. */
 #define GK_EACH(link, head)                                                                                            \
-    for (gk_ring *link = (head)->next, *link##_next = (link)->next; (link) != (head);                                  \
+    for (gk_ring * (link) = (head)->next, *link##_next = (link)->next; (link) != (head);                               \
          (link) = link##_next, link##_next = (link)->next)
 
 static inline void gk_ring_init(gk_ring *head) {

@@ -23,8 +23,6 @@ struct gk_packed {
 
     unpack_state state; /* these under the store's lock */
     gk_ring held;
-    pthread_t thread;
-    bool has_thread;
 };
 
 static bool read_seek_table(gk_file *stored, gk_seek_table *table, gk_error *err) {
@@ -69,9 +67,9 @@ void gk_packed_close(gk_file *file) {
     gk_store_lock(file->store);
     packed->stopping = true;
     pthread_cond_broadcast(&file->store->progress);
+    while (packed->state == UNPACKING)
+        pthread_cond_wait(&file->store->progress, &file->store->lock);
     gk_store_unlock(file->store);
-    if (packed->has_thread)
-        pthread_join(packed->thread, NULL);
     if (packed->copy >= 0)
         close(packed->copy);
     for (int i = 0; i < IDLE_DECODERS; i++)
@@ -172,8 +170,10 @@ static void *unpack_in_turn(void *user) {
 gk_ring *gk_packed_hold(gk_file *file) {
     struct gk_packed *packed = file->packed;
     if (packed->state == UNTOUCHED) {
-        packed->has_thread = pthread_create(&packed->thread, NULL, unpack_in_turn, file) == 0;
-        packed->state = packed->has_thread ? UNPACKING : SETTLED;
+        pthread_t thread;
+        packed->state = pthread_create(&thread, NULL, unpack_in_turn, file) == 0 ? UNPACKING : SETTLED;
+        if (packed->state == UNPACKING)
+            pthread_detach(thread);
     }
     return packed->state == UNPACKING ? &packed->held : NULL;
 }
