@@ -124,7 +124,7 @@ bool gk_find_lock(int fd, uint64_t *start, uint64_t *end) {
     struct flock lock = describe_lock(GK_EXCLUSIVE, *start, *end);
     if (fcntl(fd, GET_LOCK, &lock) != 0 || lock.l_type == F_UNLCK)
         return false;
-    *start = GK_MAX(*start, (uint64_t)lock.l_start);
+    *start = (uint64_t)lock.l_start;
     if (lock.l_len > 0)
         *end = GK_MIN(*end, (uint64_t)(lock.l_start + lock.l_len));
     return true;

@@ -22,7 +22,7 @@ typedef enum { GK_UNLOCKED, GK_SHARED, GK_EXCLUSIVE } gk_lock_kind;
 
 /* Never waits. */
 bool gk_lock_range(int fd, gk_lock_kind kind, uint64_t start, uint64_t end);
-/* If another holds a lock within the range, narrows the range to that lock. */
+/* If another holds a lock within the range, moves `start` to where that lock starts, and `end` back to its end. */
 bool gk_find_lock(int fd, uint64_t *start, uint64_t *end);
 
 /* Frees a range's disk blocks; it then reads as zeros. */

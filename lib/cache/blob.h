@@ -30,8 +30,8 @@ bool gk_blob_write(gk_blob *blob, uint64_t offset, uint64_t length, const void *
 /* Counts a use of a range, which puts off its eviction. */
 void gk_blob_warm(gk_blob *blob, uint64_t offset, uint64_t end);
 
-/* Tells other processes that this one is fetching a range. If one of them is, false, and the range is narrowed to a
- * claim of theirs. */
+/* Tells other processes that this one is fetching a range. If one of them is, false: `start` is then where
+ * their claim starts, which moves on as their blocks land, and `end` is no further than its end. */
 bool gk_blob_claim(gk_blob *blob, uint64_t *start, uint64_t *end);
 void gk_blob_release(gk_blob *blob, uint64_t start, uint64_t end);
 

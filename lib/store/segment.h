@@ -14,7 +14,8 @@ typedef struct {
     gk_priority priority;         /* the highest of its waiters' */
     size_t wanted[GK_PRIORITIES]; /* its waiters, by priority */
     gk_ring waiters, in_queue;
-    double contested_since; /* when another process's claim first kept it waiting; 0 if none has */
+    uint64_t rival_at; /* where another process's claim on it started when it was last looked at */
+    int idle_polls;    /* how often in a row that had not moved */
     int resends;
 } gk_segment;
 

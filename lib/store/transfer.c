@@ -133,7 +133,7 @@ static void on_ended(void *user, const gk_error *err) {
     if (err)
         gk_segments_fail(file, err);
     else
-        gk_link_transfer_ended(&store->network.link, gk_now() - flow->first_byte_at, flow->end - flow->start);
+        gk_link_transfer_ended(&store->network.link, gk_now() - flow->started_at, flow->end - flow->start);
     retire(flow);
     pump(store);
     gk_store_unlock(store);
@@ -172,19 +172,18 @@ static bool admit(gk_segment *segment) {
         start = segment->start;
     }
     bool present;
-    uint64_t stop = gk_blob_run(blob, start, end, &present);
+    uint64_t stop = gk_blob_run(blob, segment->start, end, &present);
     if (claimed)
         gk_blob_release(blob, present ? start : stop, end);
-    gk_segment *rest = gk_segment_split(segment, stop);
+    gk_segment_split(segment, stop);
     if (present) {
-        if (rest)
-            rest->contested_since = 0;
         gk_segment_hand_to_disk(segment);
         return false;
     }
-    if (!claimed && segment->contested_since == 0)
-        segment->contested_since = gk_now();
-    if (claimed || gk_now() - segment->contested_since > STALLED_CLAIM_SECONDS)
+    /* Polls are counted, not seconds, so that time in which this process did not run is not held against another. */
+    segment->idle_polls = !claimed && start == segment->rival_at ? segment->idle_polls + 1 : 0;
+    segment->rival_at = start;
+    if (claimed || segment->idle_polls * TICK_SECONDS > STALLED_CLAIM_SECONDS)
         return true;
     gk_segment_park(segment);
     return false;
