@@ -206,7 +206,9 @@ def test_a_saved_context_is_reused_and_changes_nothing(model, tmp_path):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGPIPE])
 def test_ctrl_c_and_a_closed_pipe_end_an_endless_run(model, number):
     command = [program("moe-run"), model, "-q", "--raw", "-p", "x", "-c", "100m", "--ignore-eos", "--no-stdin"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    # A suite that runs in the background would pass on its deafness to Ctrl-C.
+    with subprocess.Popen(command, **pipes, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as process:
         assert process.stdout.read(1)
         process.send_signal(number) if number == signal.SIGINT else process.stdout.close()
         assert (process.wait(60), process.stderr.read()) == (-number, b"")
