@@ -152,6 +152,10 @@ bool gk_engine_feed_saved(gk_engine *e, gk_sequence *sequence, const int32_t *to
                        gk_snapshot_save(sequence, path, key, err));
 }
 
+void gk_engine_each(gk_engine *e, size_t count, gk_task *task, void *job) {
+    gk_pool_run(e->workers.pool, count, task, job);
+}
+
 bool gk_engine_preload(gk_engine *e, gk_error *err) {
     gk_resident *r = &e->resident;
     gk_unit_list units = {0};

@@ -53,6 +53,9 @@ bool gk_engine_forward(gk_engine *engine, const gk_segment *segments, size_t cou
 /* A segment of any length, in as many passes as it takes. */
 bool gk_engine_feed(gk_engine *engine, const gk_segment *segment, gk_error *err);
 
+/* Lends the engine's threads to other work between passes: runs task(job, i, thread) for each i below `count`. */
+void gk_engine_each(gk_engine *engine, size_t count, void (*task)(void *job, size_t index, int thread), void *job);
+
 /* Loads the always-used weights, as far as the budget keeps them. */
 bool gk_engine_preload(gk_engine *engine, gk_error *err);
 /* The bytes that it would fetch. */

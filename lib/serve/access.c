@@ -125,9 +125,9 @@ int gk_listen(const gk_server_options *options, int *port, gk_error *err) {
         return -1;
     }
     const struct addrinfo *chosen = all; /* of a name's addresses, IPv4 is the one that every client tries */
-    while (chosen && chosen->ai_family != AF_INET)
+    while (chosen->ai_family != AF_INET && chosen->ai_next)
         chosen = chosen->ai_next;
-    int fd = bind_to(options, chosen ?: all, port, err);
+    int fd = bind_to(options, chosen, port, err);
     freeaddrinfo(all);
     return fd;
 }

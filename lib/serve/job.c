@@ -62,7 +62,7 @@ static void pass_on(gk_job *job, const gk_score *score) {
     pthread_mutex_unlock(&mailbox->lock);
 }
 
-bool gk_job_step(gk_job *job) {
+void gk_job_step(gk_job *job) {
     const gk_ask *ask = job->mailbox->ask;
     gk_generation *g = &job->generation;
     size_t count = g->runnable->plan.vocab_size;
@@ -70,8 +70,10 @@ bool gk_job_step(gk_job *job) {
         memcpy(job->logits + count, job->logits, count * sizeof(float));
     for (size_t i = 0; i < ask->biases.count; i++)
         job->logits[ask->biases.items[i].token] += ask->biases.items[i].value;
-    if (!gk_generation_step(g, job->logits, &job->refusal.cause))
-        return gk_refuse_as(&job->refusal, 500, "generation_failed");
+    if (!gk_generation_step(g, job->logits, &job->refusal.cause)) {
+        gk_refuse_as(&job->refusal, 500, "generation_failed");
+        return;
+    }
     job->generated++;
     job->ending = g->ending && gk_reply_stopped(g->reply) ? GK_ENDED_BY_STOP : g->ending;
     if (wants_scores(job) && g->ending != GK_ENDED_BY_MODEL) {
@@ -80,7 +82,6 @@ bool gk_job_step(gk_job *job) {
     } else {
         pass_on(job, NULL);
     }
-    return true;
 }
 
 void gk_job_end(gk_job *job) {

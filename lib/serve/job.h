@@ -60,8 +60,8 @@ void gk_output_free(gk_output *output);
 
 /* Takes `sequence` over. */
 void gk_job_start(gk_job *job, const gk_runnable *runnable, gk_sequence *sequence);
-/* Picks a token from job->logits, and passes on what it adds. False after a failure. */
-bool gk_job_step(gk_job *job);
+/* Picks a token from job->logits, and passes on what it adds. Jobs may do this on several threads at once. */
+void gk_job_step(gk_job *job);
 /* Hands the job back, less its sequence, which the caller has dealt with. */
 void gk_job_end(gk_job *job);
 

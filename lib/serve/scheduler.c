@@ -40,10 +40,6 @@ static bool is_generating(const gk_job *job) {
     return job->sequence && job->generated;
 }
 
-static void step(gk_scheduler *s, gk_job *job) {
-    s->stats.generated_tokens += gk_job_step(job);
-}
-
 /* The longest start that a job's prompt shares with another that is still to be computed. */
 static size_t shared_with(const job_list *others, const gk_job *job) {
     const gk_tokens *prompt = &job->prompt->tokens;
@@ -90,7 +86,8 @@ static void start(gk_scheduler *s, gk_job *job) {
     job->forks[0] = job->forks[1] = 0;
     if (found.logits) {
         memcpy(job->logits, found.logits, s->prefixes.vocab_size * sizeof(float));
-        step(s, job);
+        s->stats.generated_tokens++;
+        gk_job_step(job);
     } else if (reuse && !gk_engine_rewinds(s->engine)) {
         place_forks(s, job, found.shared);
     }
@@ -144,8 +141,14 @@ static void alight(gk_scheduler *s, gk_job *job, const gk_segment *segment) {
         if (segment->outputs || length == job->forks[0] || length == job->forks[1])
             gk_prefixes_keep(&s->prefixes, gk_sequence_copy(job->sequence), segment->outputs ? job->logits : NULL);
     }
-    if (segment->outputs)
-        step(s, job);
+    s->stats.generated_tokens += segment->outputs;
+}
+
+static void step_rider(void *scheduler, size_t index, int thread) {
+    (void)thread;
+    const gk_scheduler *s = scheduler;
+    if (s->segments.items[index].outputs)
+        gk_job_step(s->riders.items[index]);
 }
 
 static void run_pass(gk_scheduler *s) {
@@ -161,6 +164,8 @@ static void run_pass(gk_scheduler *s) {
             gk_refuse_as(&job->refusal, err.code == GK_MALFORMED ? 500 : 503, "generation_failed");
         }
     }
+    if (ok)
+        gk_engine_each(s->engine, s->riders.count, step_rider, s);
 }
 
 bool gk_scheduler_proceed(gk_scheduler *s) {

@@ -2,6 +2,9 @@
 
 Clients stream over loopback. As in the other two, each has a prompt of its own of random tokens, and the clock runs
 while all of them generate. The whole time, prompts included, is given too. Figures are medians over the rounds.
+
+Those two go on with random tokens, so the ratios are for a server that samples all tokens alike. With its default
+sampling it writes text, which spreads over more experts in each pass, and that has a row of its own.
 """
 
 import argparse
@@ -24,10 +27,11 @@ from serving import CHAT, TEXT, Server, events, user  # noqa: E402
 
 PROMPT, GENERATE, CHAT_TOKENS = 64, 64, 2000
 SAME_PASS = 0.005  # seconds between the chunks of one pass, at most
+EVENLY = {"temperature": 100, "top_k": 0, "top_p": 1, "min_p": 0}
 WORDS = "time year people way day man thing world life hand part child eye place work week case point number"
 
 
-def over_http(server: Server, clients: int) -> tuple[float, float]:
+def over_http(server: Server, clients: int, sampling: dict[str, int]) -> tuple[float, float]:
     """Generated tokens a second: once every client has its first, and from the start."""
     barrier = Barrier(clients)
 
@@ -35,7 +39,7 @@ def over_http(server: Server, clients: int) -> tuple[float, float]:
         body = {"prompt": random.choices(range(100, 49000), k=PROMPT), "max_tokens": GENERATE + 1, "stream": True}
         barrier.wait()
         start = time.perf_counter()
-        response = server.send(TEXT, body | {"ignore_eos": True}).getresponse()
+        response = server.send(TEXT, body | sampling | {"ignore_eos": True}).getresponse()
         return start, [(time.perf_counter(), line) for line in response if line.startswith(b"data:")]
 
     before = server.model()["generated_tokens"]
@@ -96,7 +100,8 @@ def main() -> None:
         threads = server.model()["threads"]
         server.complete(random.choices(range(100, 49000), k=512), max_tokens=4)
         runs = {
-            "--serve": lambda: over_http(server, args.clients),
+            "--serve": lambda: over_http(server, args.clients, EVENLY),
+            "--serve, writing text": lambda: over_http(server, args.clients, {}),
             "--bench": lambda: own_bench(model, args.clients, threads),
         }
         if not args.no_peer:

@@ -75,7 +75,14 @@ def test_clients_load_only_what_is_allowed(model, tmp_path, monkeypatch):
         patterns = [f"{tmp_path}/open/*", "o/*", "*/m.gguf", "*/*/*/*/*/*"]
         with Server(*(f"--allow={pattern}" for pattern in patterns), env={"HF_ENDPOINT": hub.url}) as server:
             paths = ["closed/m.gguf", "open/../closed/m.gguf", "open/..", "open/inner/m.gguf"]
-            others = ["closed/m.gguf", "p/r", "o/../p/r", f"{hub.cdn}/p/r/m.gguf", f"file://{tmp_path}/closed/m.gguf"]
+            others = [
+                "closed/m.gguf",
+                "p/r",
+                "o/../p/r",
+                "hf://closed/m.gguf",
+                f"{hub.cdn}/p/r/m.gguf",
+                f"file://{tmp_path}/closed/m.gguf",
+            ]
             for name in [f"{tmp_path}/{path}" for path in paths] + others:
                 assert server.refusal("/models/load", {"model": name}, 403)["code"] == "model_not_allowed", name
                 server.refusal(TEXT, SHORT | {"model": name}, 404)

@@ -69,7 +69,8 @@ class Server:
         try:
             assert self.process.wait(PATIENCE) == 0 or failure, self.log
         finally:
-            print(self.log)
+            if failure:
+                print(self.log)
             self.process.kill()
             self.errors.close()
 
