@@ -113,6 +113,15 @@ def test_bodies_beyond_the_limits(server):
     server.refusal(TEXT, {"prompt": ["a"] * 33, "n": 2}, 413)
 
 
+def test_too_many_bodies_at_once(model):
+    with Server(model) as server:
+        unfinished = [server.send(TEXT, bytes(BODY_LIMIT - 1), {"Content-Length": BODY_LIMIT}) for _ in range(16)]
+        eventually(lambda: server.fetch(TEXT, bytes(1 << 20)).status == 503)
+        for connection in unfinished:
+            connection.close()
+        eventually(lambda: server.fetch(TEXT, SHORT).status == 200)
+
+
 def test_a_full_queue(model):
     with Server(model, "-np", 1, "--max-queue", 1, "-c", "1000k") as server:
         endless = [server.send(TEXT, {"prompt": "a", "temperature": 0})]

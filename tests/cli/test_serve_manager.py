@@ -169,3 +169,10 @@ def test_sigterm_drains(root):
         assert server.process.poll() is None
         connection.close()
         assert server.process.wait(60) == 0
+
+
+def test_models_that_do_not_fit_together_take_turns(root):
+    with Server(f"a={root}/o/large", f"b={root}/o/large", "--ram", "24M") as server, ThreadPoolExecutor() as pool:
+        assert len(set(pool.map(lambda name: text(server, name), "abab"))) == 1
+        eventually(lambda: sorted(states(server).values()) == ["ready", "unloaded"])
+        assert server.call("/status")["memory"]["claimed_bytes"] <= 24 * MIB
