@@ -132,7 +132,7 @@ static void add_compute(const walk *w) {
 static void add_model(const gk_load *load, const gk_setup *setup, gk_usage *usage) {
     walk w = {gk_extents_of(load, setup), usage, .peaks = {0}};
     w.lends = w.extents.tokens >= LEAST_LENT_BATCH;
-    uint8_t places[GK_MAX_LAYERS + 1];
+    uint8_t places[GK_MAX_LAYERS + 1] = {0};
     place_tiers(load, setup, places);
     usage[GK_HOST].weights += load->input_bytes;
     for (uint32_t card = 0; card < setup->cards; card++)

@@ -74,7 +74,8 @@ def test_rotation_matrices_count_as_compute(tmp_path, name):
 @pytest.mark.parametrize("name", synth.PRESETS if WHOLE else random.Random(0).sample(list(synth.PRESETS), 6))
 def test_llama_fit_params_agrees(tmp_path, name):
     (path,) = synth.write_model(name, tmp_path / "m.gguf")
-    words = ["-m", path, "-c", 32768, "-ctk", "q8_0", "-ctv", "q8_0"]
+    kind = "f16" if name == "granite-3.1-1b-a400m" else "q8_0"  # it aborts on that shape with a quantised cache
+    words = ["-m", path, "-c", 32768, "-ctk", kind, "-ctv", kind]
     ours = estimate(*words, "-ngl", 0)["host_breakdown"]
     assert fit_params(*words) == pytest.approx([ours["weights_mib"], ours["context_mib"]], abs=1.25)
 
