@@ -1,8 +1,9 @@
 /* What the parts of a matrix product share. A row is cut into spans of 256 values, a span into 8 parts of 32, and a
  * part into two halves. The last span of a row may be short.
  *
- * A few tokens are multiplied straight from the blocks. For more, a few rows are unpacked into records, the records are
- * transposed into a tile in which each vector holds one word of many rows, and every token passes over the tile. */
+ * A few tokens are multiplied straight from the blocks. For more, a few rows are unpacked into a tile in which each
+ * vector holds one word of many rows, and every token passes over the tile. Most types get there through records: one
+ * span of one row, unpacked. */
 #ifndef GK_KERNEL_SPANS_H
 #define GK_KERNEL_SPANS_H
 
@@ -12,7 +13,7 @@ enum { GK_SPAN = 256, GK_PART = 32, GK_PARTS = GK_SPAN / GK_PART, GK_WEIGHT_TYPE
 
 enum {
     GK_FORM_FLOAT,
-    GK_FORM_COARSE, /* bytes, with a scale for each span */
+    GK_FORM_COARSE, /* bytes, with a scale for each span, which a part may double a few times */
     GK_FORM_CAPPED, /* the same, scaled so that no 16-bit sum overflows on codes up to GK_CAPPED_CODE */
     GK_FORM_FINE,   /* bytes, with a scale for each part */
     GK_FORM_PAIRED, /* the same, scaled so that the two values of each pair also sum to a byte */
@@ -22,7 +23,7 @@ enum {
 
 enum { GK_CAPPED_CODE = 62, GK_WIDE_WEIGHT = 8191, GK_WIDE_VALUE = 16383 }; /* the largest of each */
 
-enum { GK_PAIR_SHIFT = 3 };
+enum { GK_PAIR_SHIFT = 3, GK_MOST_DOUBLINGS = 3 };
 
 /* A span of input. An array with an entry for each half has the 8 first halves, then the 8 second halves. */
 typedef struct {
@@ -31,8 +32,11 @@ typedef struct {
     uint32_t starts[2 * GK_PARTS];
     union {
         struct {
-            int16_t half_sums[2 * GK_PARTS], part_sums[GK_PARTS];
+            uint32_t doublings[GK_PARTS];
+            int16_t part_sums[GK_PARTS]; /* this and half_sums include the doublings */
             float scale;
+            _Alignas(32) int16_t half_sums[2 * GK_PARTS];
+            int16_t multiples[2 * GK_PARTS]; /* 2 to the power of the doublings */
         } coarse;
         struct {
             float scales[GK_PARTS], sums[GK_PARTS]; /* the sums are scaled */
@@ -66,7 +70,7 @@ typedef enum {
 enum {
     GK_RECORD_SCALES = 0,   /* floats; on coarse input with 16-bit sums, an integer twice over */
     GK_RECORD_MINS = 16,    /* floats, or on coarse input 16-bit integers */
-    GK_RECORD_FACTORS = 24, /* on coarse input: what the integer scales and minimums are worth */
+    GK_RECORD_FACTORS = 24, /* what the integer scales and minimums are worth */
     GK_RECORD_CODES = 32,
     GK_RECORD_WORDS = GK_RECORD_CODES + GK_SPAN / 4
 };

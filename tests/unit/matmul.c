@@ -74,7 +74,9 @@ static float prepared_value(gk_input_form form, const void *input, size_t i, flo
     case GK_FORM_WIDE: *step = wide->scale; return *step * (float)wide->values[at / GK_PART][at % 2][at % GK_PART / 2];
     case GK_FORM_PAIRED:
     case GK_FORM_FINE: *step = bytes->fine.scales[at / GK_PART]; return *step * (float)bytes->values[at];
-    default: *step = bytes->coarse.scale; return *step * (float)bytes->values[at];
+    default:
+        *step = bytes->coarse.scale * (float)(1 << bytes->coarse.doublings[at / GK_PART]);
+        return *step * (float)bytes->values[at];
     }
 }
 
@@ -92,13 +94,14 @@ static bool round_values(gk_input_form form, const float *values, size_t cols, v
     bool good = true;
     for (size_t first = 0, group = promises[form].group; first < cols; first += group) {
         size_t end = GK_MIN(cols, first + group);
-        float largest = 0, step = 0;
+        float largest = 0, step = 0, widest = 0;
         for (size_t i = first; i < end; i++) {
             largest = fmaxf(largest, fabsf(values[i]));
             rounded[i] = prepared_value(form, input, i, &step);
             good &= fabsf(rounded[i] - values[i]) <= 0.505F * step;
+            widest = fmaxf(widest, step);
         }
-        good &= step <= 1.0001F * largest / promises[form].levels;
+        good &= widest <= 1.0001F * largest / promises[form].levels;
     }
     return good;
 }
@@ -239,6 +242,19 @@ static void test_extremes(gk_type type) {
     free_problem(&p);
 }
 
+/* Beside an outlier, the other parts of a span keep a finer scale. */
+static void test_outlier_is_contained(gk_type type) {
+    _Alignas(64) uint8_t input[GK_SPAN * sizeof(float)];
+    float values[GK_SPAN] = {127, [GK_SPAN - 1] = 1}, step = 0;
+    for (gk_isa isa = 0; isa < GK_ISA_COUNT; isa++) {
+        if (!gk_isa_use(isa))
+            continue;
+        gk_input_prepare(gk_input_form_of(type), values, GK_SPAN, input);
+        prepared_value(gk_input_form_of(type), input, GK_SPAN - 1, &step);
+        CHECK(step <= 0.125F, "%s %s", gk_isa_name(isa), gk_type_find(type)->name);
+    }
+}
+
 /* A broken activation must not come out as a plausible number. */
 static void test_nan_spreads(gk_type type, const uint8_t *pool) {
     enum { COLS = 256, TOKENS = 5 };
@@ -276,6 +292,7 @@ static void test_type(gk_type type) {
     for (size_t i = 0; i < GK_COUNT(shapes); i++)
         test_random(type, pool, shapes[i][0], shapes[i][1], shapes[i][2]);
     test_extremes(type);
+    test_outlier_is_contained(type);
     test_nan_spreads(type, pool);
     free(pool);
 }

@@ -25,15 +25,17 @@ GK_INLINE void dot_coarse(weight_type type, open_span span, int tokens, const vo
     const span_head *head = span.head;
     const gk_byte_span *inputs[DOT_TOKENS];
     i32x8 sums[DOT_TOKENS];
+    i16x16 steps[DOT_TOKENS];
     EACH_TOKEN {
         inputs[t] = spans[t];
         i16x16 half_sums = (i16x16)load_bytes(inputs[t]->coarse.half_sums);
+        steps[t] = head->steps * (i16x16)load_bytes(inputs[t]->coarse.multiples);
         sums[t] = format.zero ? dot_pairs(head->steps * (int16_t)-format.zero, half_sums) : (i32x8){0};
     }
     FOR_EACH_PART(part, GK_PARTS, {
         u8x32 codes = type.codes(span.blocks, part, head);
         EACH_TOKEN sums[t] = add_scaled_dot(sums[t], codes, load_bytes(inputs[t]->values + part * GK_PART),
-                                            format.largest == SIGNED_CODES, head->steps, part);
+                                            format.largest == SIGNED_CODES, steps[t], part);
     });
     EACH_TOKEN {
         f32x8 sum = to_floats(sums[t]) * head->factor;

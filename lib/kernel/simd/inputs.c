@@ -77,25 +77,36 @@ GK_INLINE f32x8 add_neighbours(f32x8 x) {
 }
 
 /* The least scale at which the eight values of each 16-bit sum, times the largest code, still fit. */
-GK_INLINE float capped_scale(const float *values) {
+GK_INLINE float capped_scale(const float *part) {
     enum { ROUNDING = 4, LARGEST_SUM = INT16_MAX / GK_CAPPED_CODE - ROUNDING };
-    float sums[GK_SPAN / 2];
-    for (int half = 0; half < 2 * GK_PARTS; half++) {
-        u64x4 sizes = (u64x4)(load_sizes(values + 16 * half) + load_sizes(values + 16 * half + 8));
+    float sums[GK_PART / 2];
+    for (int half = 0; half < 2; half++) {
+        u64x4 sizes = (u64x4)(load_sizes(part + 16 * half) + load_sizes(part + 16 * half + 8));
         f32x8 fours = (f32x8)sizes + (f32x8)(u64x4){sizes[2], sizes[3], sizes[0], sizes[1]};
         store_bytes(sums + 8 * half, (u8x32)add_neighbours(fours));
     }
     return largest_size(sums, GK_COUNT(sums)) / (float)LARGEST_SUM;
 }
 
+/* A part of small values gets a finer scale than its span's largest value allows. The two differ by a power of 2, which
+ * costs the products one shift, on a port that they leave idle. */
 static void prepare_coarse(const float *values, bool capped, gk_byte_span *span) {
-    float scale = largest_size(values, GK_SPAN) / LARGEST_BYTE;
-    if (capped) {
-        float least = capped_scale(values);
-        scale = least > scale ? least : scale;
+    float least[GK_PARTS];
+    for (int part = 0; part < GK_PARTS; part++) {
+        least[part] = largest_size(values + part * GK_PART, GK_PART) / (float)LARGEST_BYTE;
+        float for_sums = capped ? capped_scale(values + part * GK_PART) : 0;
+        least[part] = for_sums > least[part] ? for_sums : least[part];
     }
-    round_to_bytes(values, GK_SPAN, scale, span->values);
-    span->coarse.scale = scale;
+    float scale = span->coarse.scale = largest_size(least, GK_PARTS) / (1 << GK_MOST_DOUBLINGS);
+    for (int part = 0; part < GK_PARTS; part++) {
+        uint32_t doublings = 0;
+        for (int i = 0; i < GK_MOST_DOUBLINGS; i++)
+            doublings += least[part] > scale * (float)(1 << i);
+        span->coarse.doublings[part] = doublings;
+        span->coarse.multiples[part] = span->coarse.multiples[GK_PARTS + part] = (int16_t)(1 << doublings);
+        round_to_bytes(values + part * GK_PART, GK_PART, scale * (float)(1 << doublings),
+                       span->values + part * GK_PART);
+    }
 
     uint32_t pair_sums[2][GK_PARTS];
     sum_pairs(span->values, sum_of_pair, pair_sums);
@@ -104,7 +115,7 @@ static void prepare_coarse(const float *values, bool capped, gk_byte_span *span)
         store_bytes(span->starts + half * GK_PARTS, starts_of(pairs));
         i32x8 sums = add_lanes(pairs);
         for (int part = 0; part < GK_PARTS; part++)
-            span->coarse.half_sums[half * GK_PARTS + part] = (int16_t)sums[part];
+            span->coarse.half_sums[half * GK_PARTS + part] = (int16_t)(sums[part] * span->coarse.multiples[part]);
     }
     for (int part = 0; part < GK_PARTS; part++)
         span->coarse.part_sums[part] =

@@ -38,6 +38,10 @@ GK_INLINE f32x8 to_floats(i32x8 x) {
     return __builtin_convertvector(x, f32x8);
 }
 
+GK_INLINE vi vi_shift_up(vi x, vi bits) {
+    return (vi)((vi_words)x << (vi_words)bits);
+}
+
 /* The low 16 bits of each word, in both of its halves. */
 GK_INLINE vi vi_repeat_low(vi x) {
     return (vi)((vi_words)x << 16 | ((vi_words)x & 0xffff));

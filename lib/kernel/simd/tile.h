@@ -122,7 +122,7 @@ GK_INLINE void widen(tile_fill fill, size_t groups, size_t first_code, size_t pa
         }
     }
     put(fill, GK_RECORD_FACTORS, (vi)(largest * (128.0F / GK_WIDE_WEIGHT) + poison));
-    put(fill, GK_RECORD_FACTORS + 1, cross_terms);
+    put(fill, GK_RECORD_FACTORS + 1, cross_terms); /* for multiply_wide */
 }
 
 GK_INLINE void fill_from_records(gk_tile_kind kind, tile_fill fill) {

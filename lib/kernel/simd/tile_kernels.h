@@ -115,13 +115,16 @@ GK_INLINE vi start_of(gk_tile_kind kind, const gk_byte_span *input, size_t group
     return vi_add_sums(vi_set(input->starts + group), vi_set(input->starts + GK_PARTS + group));
 }
 
-/* Adds a group's integer sum to a running total: of the span on coarse input, else of the row. */
-GK_INLINE vf add_group(gk_tile_kind kind, vf total, vi sum, vi scale, vf input_scale) {
+/* Adds a group's integer sum to a running total: of the span on coarse input, else of the row.
+ * The input's scale is the part's doublings, or a float. */
+GK_INLINE vf add_group(gk_tile_kind kind, vf total, vi sum, vi scale, vi input_scale) {
+    if (is_coarse(kind) && VI_SHORT_SUMS)
+        return (vf)((vi)total + vi_shift_up(vi_add_pairs((vi){0}, sum, scale), input_scale));
     if (is_coarse(kind))
-        return VI_SHORT_SUMS ? (vf)vi_add_pairs((vi)total, sum, scale) : vf_fma(vf_from_ints(sum), (vf)scale, total);
+        return vf_fma(vf_from_ints(vi_shift_up(sum, input_scale)), (vf)scale, total);
     if (VI_SHORT_SUMS)
         sum = vi_add_pairs((vi){0}, sum, (vi){0} + 0x10001);
-    return vf_fma(vf_from_ints(sum), (vf)scale * input_scale, total);
+    return vf_fma(vf_from_ints(sum), (vf)scale * (vf)input_scale, total);
 }
 
 GK_INLINE void multiply_group(gk_tile_kind kind, int tokens, const tile_word *span, const gk_byte_span *const *inputs,
@@ -142,7 +145,8 @@ GK_INLINE void multiply_group(gk_tile_kind kind, int tokens, const tile_word *sp
     tile_word scales;
     EACH_VECTOR scales[v] = span[GK_RECORD_SCALES + group][v];
     EACH_TOKEN {
-        vf input_scale = is_fine(kind) ? vf_set(inputs[t]->fine.scales[part]) : vf_zero();
+        vi input_scale =
+            is_fine(kind) ? vi_set(inputs[t]->fine.scales + part) : vi_set(inputs[t]->coarse.doublings + part);
         EACH_VECTOR totals[t][v] = add_group(kind, totals[t][v], sums[t][v], scales[v], input_scale);
     }
     /* The totals wait in memory, and leave the registers to the sums. */
