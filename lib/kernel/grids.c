@@ -4,7 +4,7 @@
 
 // clang-format off
 /* A point is written as the number of each value's level, in 2 or 3 bits. A grid's LEVELS has a byte for each level. */
-#define VALUE(point, bits, i) ((UINT64_C(0xff) & LEVELS >> 8 * ((point) >> (bits) * (i) & ((1 << (bits)) - 1))) << 8 * (i))
+#define VALUE(point, bits, i) ((0xff & LEVELS >> 8 * ((point) >> (bits) * (i) & ((1 << (bits)) - 1))) << 8 * (i))
 #define FOUR(point, bits, i) (VALUE(point, bits, i) | VALUE(point, bits, (i) + 1) | VALUE(point, bits, (i) + 2) | \
                               VALUE(point, bits, (i) + 3))
 #define P8(point) (FOUR(0x##point, 2, 0) | FOUR(0x##point, 2, 4)),
