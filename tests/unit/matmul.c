@@ -63,7 +63,7 @@ static void dequantise_all(const problem *p, float *weights) {
 static float prepared_value(gk_input_form form, const void *input, size_t i, float *step) {
     const gk_byte_span *bytes = (const gk_byte_span *)input + i / GK_SPAN;
     const gk_wide_span *wide = (const gk_wide_span *)input + i / GK_SPAN;
-    size_t at = i % GK_SPAN;
+    size_t at = i % GK_SPAN, part = at / GK_PART, pair = at % GK_PART / 2;
     float value;
     switch (form) {
     case GK_FORM_FLOAT: *step = 0; return ((const float *)input)[i];
@@ -71,11 +71,11 @@ static float prepared_value(gk_input_form form, const void *input, size_t i, flo
         memcpy(&value, &(uint32_t){(uint32_t)((const uint16_t *)input)[i] << 16}, sizeof value);
         *step = fabsf(value) / 128;
         return value;
-    case GK_FORM_WIDE: *step = wide->scale; return *step * (float)wide->values[at / GK_PART][at % 2][at % GK_PART / 2];
+    case GK_FORM_WIDE: *step = wide->scale; return *step * (float)wide->values[part][at % 2][pair];
     case GK_FORM_PAIRED:
-    case GK_FORM_FINE: *step = bytes->fine.scales[at / GK_PART]; return *step * (float)bytes->values[at];
+    case GK_FORM_FINE: *step = bytes->fine.scales[part]; return *step * (float)bytes->values[at];
     default:
-        *step = bytes->coarse.scale * (float)(1 << bytes->coarse.doublings[at / GK_PART]);
+        *step = bytes->coarse.scale * (float)(1 << bytes->coarse.doublings[part]);
         return *step * (float)bytes->values[at];
     }
 }
