@@ -23,7 +23,7 @@ static bool score_rows(scoring *s, const int32_t *next_tokens, size_t rows, gk_e
     for (size_t i = 0; i < rows; i++, s->scored++) {
         float *row = s->logits + i * vocab, best = row[gk_argmax(row, vocab)];
         float actual = (size_t)next_tokens[i] < vocab ? row[next_tokens[i]] : NAN;
-        s->surprise += log(gk_exp_sum(row, row, best, 1, vocab)) + best - actual;
+        s->surprise += log((double)gk_exp_sum(row, row, best, 1, vocab)) + best - actual;
     }
     return isfinite(s->surprise) || gk_fail(err, GK_MALFORMED, "check the file's SHA-256, or fetch it again",
                                             "the model gives logits that are not numbers");

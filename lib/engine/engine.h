@@ -85,7 +85,7 @@ gk_engine_stats gk_engine_measure(gk_engine *engine);
 
 gk_sequence *gk_sequence_new(gk_engine *engine);
 /* Shares the memory of what they have in common. */
-gk_sequence *gk_sequence_copy(const gk_sequence *sequence);
+gk_sequence *gk_sequence_copy(const gk_sequence *source);
 void gk_sequence_free(gk_sequence *sequence);
 size_t gk_sequence_length(const gk_sequence *sequence);
 const int32_t *gk_sequence_tokens(const gk_sequence *sequence);

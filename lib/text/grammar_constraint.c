@@ -69,13 +69,13 @@ static void release(gk_constraint *self) {
 static void trim(gk_constraint *self) {
     if (self->reader.arena.bytes <= MAX_CACHE_BYTES)
         return;
-    gk_constraint fresh = empty(self->reader.grammar);
-    const state *now = self->states.items[self->current];
+    gk_constraint old = *self;
+    *self = empty(old.reader.grammar);
+    const state *now = old.states.items[old.current];
     for (size_t i = 0; i < now->frame_count; i++)
-        GK_PUSH(&fresh.reader.reached, gk_frame_copy(&fresh.reader, &self->reader, now->frames[i]));
-    fresh.current = state_reached(&fresh);
-    release(self);
-    *self = fresh;
+        GK_PUSH(&self->reader.reached, gk_frame_copy(&self->reader, &old.reader, now->frames[i]));
+    self->current = state_reached(self);
+    release(&old);
 }
 
 gk_constraint *gk_constraint_new(const gk_grammar *grammar) {

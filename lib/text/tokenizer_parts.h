@@ -83,7 +83,7 @@ static inline size_t gk_character_size(gk_str text) {
 }
 
 /* Appends the tokens of one word. */
-void gk_merge_word(const gk_tokenizer *tokenizer, gk_merger *merger, gk_str word, gk_tokens *out);
+void gk_merge_word(const gk_tokenizer *tokenizer, gk_merger *merger, gk_str text, gk_tokens *out);
 void gk_merger_free(gk_merger *merger);
 
 #endif
