@@ -97,7 +97,7 @@ bool run_chat(run_state *run, const user_input *input, gk_error *err) {
     if (ok) {
         keyboard k;
         open_keyboard(&k);
-        notice(run, "end a line with \\ to go on. Ctrl-C stops a reply, /clear starts anew, Ctrl-D leaves.");
+        notice(run, "Ctrl-C stops a reply, /clear starts anew, Ctrl-D leaves");
         ok = converse(&c, &k, err);
         el_end(k.editor);
         history_end(k.history);
