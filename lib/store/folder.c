@@ -39,10 +39,18 @@ static char *stamp_of(const destination *to, const struct gk_origin *origin) {
                  : NULL;
 }
 
+/* Not the file's own name: a program that looks for models in the cache would take the stamp for one. */
+static gk_key stamp_name(const struct gk_origin *origin) {
+    char *text = gk_format("stamp of %s", origin->name);
+    gk_key key = gk_key_of_text(gk_str_of(text));
+    free(text);
+    return key;
+}
+
 static bool is_stamped(const destination *to, const struct gk_origin *origin) {
     char *stamp = stamp_of(to, origin);
     gk_buf saved = {0};
-    bool same = stamp && gk_cache_get(to->store->cache, to->records, origin->name, &saved) &&
+    bool same = stamp && gk_cache_get(to->store->cache, to->records, stamp_name(origin).text, &saved) &&
                 gk_str_is(gk_buf_view(&saved), stamp);
     gk_buf_free(&saved);
     free(stamp);
@@ -54,7 +62,8 @@ static void record(const destination *to, const gk_fetch_plan *plan) {
     for (size_t i = 0; i < plan->count; i++) {
         char *stamp = stamp_of(to, plan->files[i].origin);
         if (stamp)
-            gk_cache_put(to->store->cache, to->records, plan->files[i].origin->name, gk_str_of(stamp), &ignored);
+            gk_cache_put(to->store->cache, to->records, stamp_name(plan->files[i].origin).text, gk_str_of(stamp),
+                         &ignored);
         free(stamp);
     }
     if (to->records)

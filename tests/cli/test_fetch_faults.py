@@ -71,6 +71,7 @@ def test_kills_cost_little_and_end_in_the_right_file(tmp_path, serve, into_folde
     hub.link.cut, sent = 0, bytes_sent(hub)
     assert sha256(fetch(*options, REPO).paths[0]) == sha256(model)
     assert bytes_sent(hub) - sent == size - had
+    assert [sha256(path) for path in cache_root().rglob("*.gguf")] == [sha256(model)] * (not into_folder)
 
 
 def test_refusals_and_expired_urls(tmp_path, serve):
