@@ -76,8 +76,12 @@ def test_kills_cost_little_and_end_in_the_right_file(tmp_path, serve, into_folde
 
 def test_refusals_and_expired_urls(tmp_path, serve):
     model, hub = publish(tmp_path, 8 * MIB), serve(cut=0.2, busy=0.1, url_ttl=0.1, total_mbps=30)
-    assert sha256(fetch(REPO).paths[0]) == sha256(model)
-    assert hub.stats["faults"] and hub.stats["expired"]
+    for _ in range(30):  # one fetch may happen to use each URL in time
+        assert sha256(fetch(REPO).paths[0]) == sha256(model)
+        if hub.stats["faults"] and hub.stats["expired"]:
+            return
+        fetch("--remove", REPO)
+    pytest.fail(f"no fetch met both kinds of trouble: {hub.stats}")
 
 
 def test_a_server_that_ignores_ranges_takes_one_pass(tmp_path, serve):
